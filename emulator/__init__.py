@@ -1,0 +1,1 @@
+"""Each lens's likelihood, learned from its bank."""

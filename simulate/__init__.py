@@ -1,0 +1,1 @@
+"""Halo populations, ray tracing, the solve and finite-source fluxes, compiled with numba."""

@@ -1,0 +1,248 @@
+"""Rays near an image, traced relative to its central ray.
+
+The central ray's linear response already holds every halo's deflection and Hessian. What is left
+is each deflector's departure from that, and halos fall into three tiers by how much it matters:
+
+- *near* halos, and the galaxies, are evaluated at every ray;
+- *middle* halos vary smoothly over the image, so `flux` samples them at sixteen rays and interpolates;
+- the rest stay folded in the linear response.
+"""
+
+import math
+
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from . import tnfw
+from .lanes import (
+    WIDTH,
+    Lanes,
+    Record,
+    compiled,
+    double,
+    inlined,
+    lane,
+    largest,
+    load,
+    load_into_each_quad,
+    load_one_per_quad,
+    maximum,
+    minimum,
+    shuffler,
+    single,
+    smallest,
+    store,
+    true_lanes,
+)
+from .macromodel import nonlinear_kick, series_length
+
+MAX_DEFLECTORS = 4096
+_first_corner, _last_corner = shuffler([0] * WIDTH), shuffler([WIDTH - 1] * WIDTH)
+
+DEFLECTOR = np.dtype(
+    [
+        ("plane", "i4"),
+        ("halo", "i4"),  # −1 for a plane's galaxies
+        *[(name, "f4") for name in ("dx", "dy", "xx", "xy", "yy")],
+        ("reach", "f4"),  # how far a compact halo can throw a ray on the source plane; else zero
+        ("steepness", "f4"),  # the same per arcsec from its centre
+        ("is_near", "i4"),
+        ("kick_x", "f8"),
+        ("kick_y", "f8"),
+    ],
+    align=True,
+)
+IMAGE = np.dtype(
+    [
+        ("stretch", "f4", 4),  # how much larger than the source an image is, at most
+        ("extent", "f4", 4),  # the size of source for which its deflectors are chosen
+        ("folding_tolerance", "f4", 4),
+        ("near_tolerance", "f4", 4),
+        ("near_count", "i4", 4),
+        ("count", "i4", 4),
+        ("compact", "i8"),
+    ]
+)
+
+
+@inlined
+def _stretch_on(plane: Record, stretch: Lanes) -> Lanes:
+    """Behind the lens the beam narrows to the source's own size."""
+    return 1 + (stretch - 1) * min(plane.lever, 1.0)
+
+
+@inlined
+def _add(scene: Record, image: int, plane_index: int, halo: int, is_near: bool) -> None:
+    images = scene.images[0]
+    if images.count[image] < MAX_DEFLECTORS:
+        deflector = scene.deflectors[image, images.count[image]]
+        deflector.plane, deflector.halo, deflector.is_near = plane_index, halo, is_near
+    images.count[image] += 1
+    images.near_count[image] += is_near
+
+
+@compiled
+def select_deflectors(scene: Record, planes: np.ndarray) -> None:
+    """List each image's near and middle deflectors, in plane order.
+
+    Over a beam of size s, a halo's shear departs from a constant by about κ̄ (s/d)², and from the
+    interpolation by κ̄ (s/d)⁶. The image's stretch magnifies what that does to the flux. A halo with
+    a large magnified κ̄ is near at any distance, since it makes an image of its own.
+    """
+    images, halos = scene.images[0], scene.halos
+    while True:
+        images.count[:] = 0
+        images.near_count[:] = 0
+        for index in range(len(planes) - 1):
+            plane = planes[index]
+            stretch = _stretch_on(plane, load_one_per_quad(images.stretch, 0))
+            size = stretch * load_one_per_quad(images.extent, 0)
+            gain = stretch * plane.lever
+            middle_term = gain * size * size / load_one_per_quad(images.folding_tolerance, 0)
+            near_gain = gain / load_one_per_quad(images.near_tolerance, 0)
+            image_term = near_gain * (scene.knobs[8] / scene.knobs[3])
+            x, y = load(plane.x, 0), load(plane.y, 0)
+            for i in range(plane.first_halo, plane.end_halo, 4):
+                dx, dy = x - load_into_each_quad(halos[tnfw.X], i), y - load_into_each_quad(halos[tnfw.Y], i)
+                squared, mean = dx * dx + dy * dy, load(scene.convergences, 4 * i)
+                chosen = true_lanes(mean * (middle_term + image_term * squared) > squared)
+                if chosen:
+                    closeness = minimum(scene.knobs[9] ** 2 * size * size / squared, scene.knobs[10])
+                    near = true_lanes(mean * (near_gain * closeness * closeness * closeness + image_term) > 1)
+                    while chosen:
+                        k = trailing_zeros(chosen)
+                        _add(scene, k >> 2, index, i + (k & 3), near >> k & 1 == 1)
+                        chosen &= chosen - 1
+            if plane.is_main or plane.satellites:
+                for image in range(4):
+                    _add(scene, image, index, -1, True)
+        overflowed = False
+        for image in range(4):
+            if images.count[image] > MAX_DEFLECTORS:
+                images.folding_tolerance[image] *= 2 * images.count[image] / MAX_DEFLECTORS
+                overflowed = True
+            if images.near_count[image] > scene.knobs[4] or images.count[image] > MAX_DEFLECTORS:
+                images.near_tolerance[image] *= 3
+                overflowed = True
+        if not overflowed:
+            return
+
+
+@inlined
+def _profile(halos: np.ndarray, halo: int) -> tuple[Lanes, Lanes, Lanes, Lanes, Lanes]:
+    return (
+        single(halos[tnfw.INVERSE_SCALE, halo]),
+        single(halos[tnfw.TAU, halo]),
+        single(halos[tnfw.INVERSE_TAU, halo]),
+        single(halos[tnfw.LOG_TAU, halo]),
+        single(halos[tnfw.STRENGTH, halo]),
+    )
+
+
+@compiled
+def anchor_deflectors(scene: Record, planes: np.ndarray, draw: Record, model: np.ndarray, image: int) -> bool:
+    """Record what the linear response already holds of each. Returns whether any could split the image."""
+    images, halos, splits = scene.images[0], scene.halos, False
+    near_count = images.compact = 0
+    for index, near in enumerate(scene.deflectors[image, : images.count[image]]):
+        scene.near_indices[near_count] = index
+        near_count += near.is_near
+        plane, halo = planes[near.plane], near.halo
+        x, y = plane.x[4 * image], plane.y[4 * image]
+        near.reach = 0
+        if halo < 0:
+            kick_x, kick_y = nonlinear_kick(double(x), double(y), plane, draw, model, series_length(model))
+            near.dx, near.dy, near.kick_x, near.kick_y = x, y, lane(kick_x, 0), lane(kick_y, 0)
+            near.xx, near.xy = plane.smooth_xx[4 * image], plane.smooth_xy[4 * image]
+            near.yy = plane.smooth_yy[4 * image]
+            continue
+        near.dx, near.dy = x - halos[tnfw.X, halo], y - halos[tnfw.Y, halo]
+        mean, radial = tnfw.mean_convergence(single(near.dx**2 + near.dy**2), *_profile(halos, halo))
+        xx, xy, yy = tnfw.hessian(single(near.dx), single(near.dy), mean, radial)
+        near.xx, near.xy, near.yy = lane(xx, 0), lane(xy, 0), lane(yy, 0)
+        near.kick_x, near.kick_y = lane(mean, 0) * near.dx, lane(mean, 0) * near.dy
+        if not near.is_near:
+            continue
+        tau, scale = halos[tnfw.TAU, halo], 1 / halos[tnfw.INVERSE_SCALE, halo]
+        four_kappa = plane.lever * halos[tnfw.STRENGTH, halo] * (tau + halos[tnfw.INVERSE_TAU, halo]) ** 2
+        stretch = _stretch_on(plane, images.stretch[image])
+        near.steepness = 2.5 * four_kappa  # κ̄ at a hundredth of r_s
+        if near.steepness * stretch > 1:
+            einstein_radius = scale * math.sqrt(four_kappa * max(halos[tnfw.LOG_TAU, halo], 1.0))
+            near.reach = min(0.4 * four_kappa * scale * tau / (1 + tau), 6 * einstein_radius)
+            images.compact += near.steepness * stretch > 100
+            splits |= math.hypot(near.dx, near.dy) < 1.5 * stretch * (near.reach + 4 * images.extent[image])
+    return splits
+
+
+@inlined
+def rows_on(plane: Record, image: int) -> tuple[tuple[float, ...], tuple[float, ...]]:
+    x, y, i = plane.row_x, plane.row_y, 4 * image
+    return (x[i], x[i + 1], x[i + 2], x[i + 3]), (y[i], y[i + 1], y[i + 2], y[i + 3])
+
+
+@inlined
+def offset(rows: tuple[tuple[float, ...], ...], constants: np.ndarray, tile: int) -> tuple[Lanes, Lanes]:
+    """Where a tile's rays cross the plane that has `rows`, relative to the central ray."""
+    (x, y), start = rows, 4 * tile * WIDTH
+    a, b = load(constants, start), load(constants, start + WIDTH)
+    c, d = load(constants, start + 2 * WIDTH), load(constants, start + 3 * WIDTH)
+    return (x[0] * a + x[1] * b) + (x[2] * c + x[3] * d), (y[0] * a + y[1] * b) + (y[2] * c + y[3] * d)
+
+
+@inlined
+def _absorb(rows: tuple[tuple[float, ...], ...], constants: np.ndarray, tile: int, kick_x: Lanes, kick_y: Lanes) -> None:
+    """`rays.absorb_kick`, with a ray in each lane."""
+    (x, y), a, b = rows, 4 * tile * WIDTH, (4 * tile + 1) * WIDTH
+    c, d = a + 2 * WIDTH, b + 2 * WIDTH
+    store(constants, a, load(constants, a) - x[2] * kick_x - y[2] * kick_y)
+    store(constants, b, load(constants, b) - x[3] * kick_x - y[3] * kick_y)
+    store(constants, c, load(constants, c) + x[0] * kick_x + y[0] * kick_y)
+    store(constants, d, load(constants, d) + x[1] * kick_x + y[1] * kick_y)
+
+
+@inlined
+def _pass_halo(scene: Record, near: Record, rows: tuple[tuple[float, ...], ...], tiles: int) -> None:
+    constants, work = scene.constants, scene.offsets
+    for tile in range(tiles):  # three short loops overlap their iterations better than one long one
+        x, y = offset(rows, constants, tile)
+        store(work, 3 * tile * WIDTH, x)
+        store(work, (3 * tile + 1) * WIDTH, y)
+        squared = (x + near.dx) * (x + near.dx) + (y + near.dy) * (y + near.dy)
+        store(work, (3 * tile + 2) * WIDTH, squared)
+        if near.reach > 0 and true_lanes(squared < 0.25 * maximum(_first_corner(squared), _last_corner(squared))):
+            scene.hidden[tile] += min(near.reach, near.steepness * math.sqrt(largest(squared)))
+    profile = _profile(scene.halos, near.halo)
+    for tile in range(tiles):
+        start = (3 * tile + 2) * WIDTH
+        store(work, start, tnfw.mean_convergence(load(work, start), *profile)[0])
+    anchor_x, anchor_y = single(near.kick_x), single(near.kick_y)
+    for tile in range(tiles):
+        x, y, mean = load(work, 3 * tile * WIDTH), load(work, (3 * tile + 1) * WIDTH), load(work, (3 * tile + 2) * WIDTH)
+        kick_x = mean * (x + near.dx) - (anchor_x + near.xx * x + near.xy * y)
+        kick_y = mean * (y + near.dy) - (anchor_y + near.xy * x + near.yy * y)
+        _absorb(rows, constants, tile, kick_x, kick_y)
+
+
+@compiled
+def shoot(scene: Record, planes: np.ndarray, draw: Record, model: np.ndarray, image: int, tiles: int, probes: int) -> None:
+    """Carry the first `tiles` tiles of `scene.constants` past the near deflectors, and the first `probes` past all.
+
+    `scene.hidden` gets the reach of compact halos that lie between a tile's rays.
+    """
+    constants, terms = scene.constants, series_length(model)
+    scene.hidden[:tiles] = 0
+    for i in range(scene.images[0].count[image] if probes else scene.images[0].near_count[image]):
+        near = scene.deflectors[image, i if probes else scene.near_indices[i]]
+        plane = planes[near.plane]
+        rows = rows_on(plane, image)
+        if near.halo >= 0:
+            _pass_halo(scene, near, rows, tiles if near.is_near else probes)
+            continue
+        for tile in range(tiles):
+            offset_x, offset_y = offset(rows, constants, tile)
+            x64, y64 = double(offset_x), double(offset_y)
+            all_x, all_y = nonlinear_kick(x64 + near.dx, y64 + near.dy, plane, draw, model, terms)
+            kick_x = all_x - near.kick_x - near.xx * x64 - near.xy * y64
+            kick_y = all_y - near.kick_y - near.xy * x64 - near.yy * y64
+            _absorb(rows, constants, tile, single(kick_x), single(kick_y))

@@ -1,0 +1,144 @@
+"""One realization from draw to fluxes, in compiled code."""
+
+import hashlib
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import njit
+
+from .. import halo_model, lens
+from ..theory import cosmology
+from . import rays, tnfw
+from .beam import DEFLECTOR, IMAGE, MAX_DEFLECTORS
+from .fit import FIT
+from .flux import BATCH, FRAME, MAX_TILES, magnify, principal_axes
+from .lanes import WIDTH, Record, compiled, lane, load, sum_over_quads
+from .planes import PLANE, PLANE_SPACING, centre_cone, lay_planes
+from .population import GROUP, INFALL_KNOTS, populate
+from .randomness import STREAM
+from .records import MACROMODEL, Outcome
+from .solve import EXACT_SCATTER_ARCSEC, copy, find_images, solve_macromodel
+
+
+class Scene(NamedTuple):
+    """All the memory that a realization needs. It describes the last one run."""
+
+    halos: np.ndarray
+    convergences: np.ndarray
+    planes: np.ndarray
+    smooth_planes: np.ndarray
+    bundle: np.ndarray
+    groups: np.ndarray
+    stream: np.ndarray
+    infall_quartic: np.ndarray
+    fit: np.ndarray
+    models: np.ndarray
+    smooth_stretches: np.ndarray
+    images: np.ndarray
+    deflectors: np.ndarray
+    frame: np.ndarray
+    tiles: np.ndarray
+    constants: np.ndarray
+    hidden: np.ndarray
+    offsets: np.ndarray
+    near_indices: np.ndarray
+    knobs: np.ndarray
+
+
+def _aligned(shape: Any, dtype: Any) -> np.ndarray:
+    """Zeros that start on a cache line."""
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    memory = np.zeros(size + 64, np.uint8)
+    start = -memory.ctypes.data % 64
+    return memory[start : start + size].view(dtype).reshape(shape)
+
+
+def new_scene(z_source: float, halo_capacity: int) -> Scene:
+    planes = int(z_source / PLANE_SPACING) + lens.MAX_SATELLITES + 3
+    columns = (halo_capacity + planes * WIDTH) // 1024 * 1024 + 1024 + 9 * WIDTH  # keeps the rows out of each other's cache sets
+    return Scene(
+        halos=_aligned((tnfw.HALO_FIELDS, columns), np.float32),
+        convergences=_aligned(4 * columns, np.float32),
+        planes=_aligned(planes, PLANE),
+        smooth_planes=_aligned(lens.MAX_SATELLITES + 2, PLANE),
+        bundle=_aligned(rays.BUNDLE_SIZE, np.float64),
+        groups=_aligned(planes, GROUP),
+        stream=_aligned(1, STREAM),
+        infall_quartic=np.zeros((INFALL_KNOTS, len(halo_model.MASS_NODES_MSUN)), np.float32),
+        fit=_aligned(1, FIT),
+        models=np.zeros((3, len(MACROMODEL))),
+        smooth_stretches=np.zeros((4, 2)),
+        images=_aligned(1, IMAGE),
+        deflectors=_aligned((4, MAX_DEFLECTORS), DEFLECTOR),
+        frame=_aligned(1, FRAME),
+        tiles=np.zeros((MAX_TILES, 4)),
+        constants=_aligned(4 * BATCH * WIDTH, np.float32),
+        hidden=np.zeros(BATCH),
+        offsets=_aligned(3 * BATCH * WIDTH, np.float32),
+        near_indices=np.zeros(MAX_DEFLECTORS, np.int32),
+        knobs=np.array([1e-5,5e-3,2e4,0.07,500,0.03,3e-3,0.03,2e-3,2,4,1.2,0.4,15,0.01,0,0,0,0,0.]),
+    )
+
+
+@compiled
+def solve_without_halos(scene: Record, distances: np.ndarray, draw: Record, result: Record) -> int:
+    """Screen the starts. Returns how many of `scene.smooth_planes` this traced."""
+    planes = scene.smooth_planes[: lay_planes(scene.smooth_planes, draw, distances, np.bool_(False))]
+    copy(result.halo_free_macromodel, draw.starts[0])
+    solve_macromodel(scene, planes, draw, result.halo_free_macromodel, np.bool_(False))
+    for image in range(4):
+        _, scene.smooth_stretches[image, 0], scene.smooth_stretches[image, 1] = principal_axes(scene.bundle, image)
+    return len(planes)
+
+
+@compiled
+def solve_with_halos(scene: Record, planes: np.ndarray, draw: Record, result: Record) -> None:
+    copy(result.macromodel, result.halo_free_macromodel)
+    copy(result.image_x, draw.image_x)
+    copy(result.image_y, draw.image_y)
+    result.scatter = solve_macromodel(scene, planes, draw, result.macromodel, np.bool_(True))
+    result.source_x = 0.25 * lane(sum_over_quads(load(scene.bundle, rays.AT_SOURCE + rays.X)), 0)
+    result.source_y = 0.25 * lane(sum_over_quads(load(scene.bundle, rays.AT_SOURCE + rays.Y)), 0)
+    exact = result.scatter < EXACT_SCATTER_ARCSEC
+    result.outcome = Outcome.EXACT.value if exact else find_images(scene, planes, draw, result)
+
+
+def _realize(
+    scene: Record,
+    distances: np.ndarray,
+    draws: np.ndarray,
+    log_field: np.ndarray,
+    log_c: np.ndarray,
+    log_subhalos: np.ndarray,
+    results: np.ndarray,
+) -> int:
+    """Fill `results` in order. Returns how many it filled: it stops at one with more halos than `scene` holds."""
+    planes, laid_for = scene.planes, np.nan
+    for row in range(len(draws)):
+        draw, result = draws[row], results[row]
+        if draw.z_lens != laid_for:
+            planes, laid_for = scene.planes[: lay_planes(scene.planes, draw, distances, np.bool_(True))], draw.z_lens
+        centre_cone(planes, scene.smooth_planes[: solve_without_halos(scene, distances, draw, result)])
+        result.halo_count, had_room = populate(scene, draw, planes, log_field[row], log_c[row], log_subhalos[row])
+        if not had_room:
+            return row
+        solve_with_halos(scene, planes, draw, result)
+        result.mu[:] = np.nan
+        if result.outcome <= Outcome.WITHIN_TOLERANCE.value:
+            magnify(scene, planes, draw, result)
+    return len(draws)
+
+
+def cached_entry_point(function: Any) -> Any:
+    """Compile `function` into numba's cache, under a name that changes with any code it may call.
+
+    numba itself notices changes to the function's own file alone.
+    """
+    constants = [Path(module.__file__ or "") for module in (halo_model, lens, cosmology)]
+    sources = [*sorted(Path(__file__).parent.glob("*.py")), *constants]
+    function.__qualname__ += "_" + hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
+    return njit(cache=True, nogil=True, error_model="numpy", _nrt=False)(function)
+
+
+realize = cached_entry_point(_realize)

@@ -1,0 +1,170 @@
+"""A bank on disk: immutable Parquet shards, each holding a run of consecutive rows."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from .errors import QuadpkError
+from .halo_model import Bounds, Columns
+from .lens import Lens
+from .settings import Physics
+from .storage import atomic, check_version, fingerprint, read_json, write_json
+
+FORMAT_VERSION = 1
+MAGNIFICATIONS = ("mu_1", "mu_2", "mu_3", "mu_4")
+_HEADER_KEY = b"quadpk"
+_LENS_FILE = "_lens.json"  # Parquet readers skip names that start with an underscore
+_SHARD_NAME = re.compile(r"rows-(\d+)-(\d+)\.parquet")
+
+
+@dataclass(frozen=True)
+class Bank:
+    folder: Path
+    lens: Lens
+    physics: Physics
+    parameters: Bounds  # the halo parameters that vary, with their ranges
+
+    @classmethod
+    def open(cls, folder: str | Path) -> "Bank":
+        """Open `DIR/banks/<lens>`."""
+        folder = Path(folder)
+        shards = _shards(folder)
+        if not shards:
+            raise QuadpkError(f"{folder}: holds no bank. Make one with `quadpk simulate`.")
+        path = shards[0][1]
+        header = _read_header(path)
+        parameters = {name: (low, high) for name, (low, high) in header["parameters"].items()}
+        latest = folder / _LENS_FILE
+        lens = Lens.checked(read_json(latest, FORMAT_VERSION)["lens"] if latest.exists() else header["lens"], folder)
+        bank = cls(folder, lens, Physics.checked(header["physics"], path), parameters)
+        bank.check_shards()
+        return bank
+
+    @property
+    def row_count(self) -> int:
+        return sum(len(rows) for rows, _ in self._distinct_rows())
+
+    @property
+    def fingerprint(self) -> str:
+        """Changes when the rows do."""
+        rows = self.missing_rows(max(rows.stop for rows, _ in _shards(self.folder)))
+        return fingerprint([_identity(self.lens, self.physics), self.row_count, [[r.start, r.stop] for r in rows]])
+
+    def check_shards(self) -> None:
+        """Refuse shards that were made with another lens or other physics."""
+        ours = _identity(self.lens, self.physics)
+        for _, path in _shards(self.folder):
+            header = _read_header(path)
+            theirs = _identity(Lens.checked(header["lens"], path), Physics.checked(header["physics"], path))
+            for setting in sorted(ours.keys() | theirs.keys()):
+                if ours.get(setting) != theirs.get(setting):
+                    raise QuadpkError(
+                        f"{path}: was simulated with {setting} = {theirs.get(setting)}, not {ours.get(setting)}. "
+                        "Banks with different settings are never mixed: use another folder."
+                    )
+
+    def missing_rows(self, realizations: int) -> list[range]:
+        gaps, start = [], 0
+        for rows, _ in self._distinct_rows():
+            gaps.append(range(start, min(rows.start, realizations)))
+            start = rows.stop
+        return [gap for gap in [*gaps, range(start, realizations)] if gap]
+
+    def _distinct_rows(self) -> Iterator[tuple[range, Path]]:
+        """Jobs that share a bank may write a row twice, identically. It is read once."""
+        end = 0
+        for rows, path in _shards(self.folder):
+            if rows.stop > end:
+                yield range(max(rows.start, end), rows.stop), path
+                end = rows.stop
+
+    def read(self, columns: Sequence[str] | None = None) -> dict[str, np.ndarray]:
+        """Columns as arrays, in order of `row`. Every page's checksum is verified."""
+        tables = []
+        for rows, path in self._distinct_rows():
+            with _naming_damage(path), pq.ParquetFile(path, page_checksum_verification=True) as shard:
+                table = shard.read(columns, use_threads=False)
+            tables.append(table.slice(len(table) - len(rows)))
+        table = pa.concat_tables(tables)
+        return {name: table[name].to_numpy() for name in table.column_names}
+
+    def record_lens(self) -> None:
+        """Shards keep the photometry of their day. This is the one that the bank opens with."""
+        write_json(self.folder / _LENS_FILE, {"format_version": FORMAT_VERSION, "lens": self.lens.fields()})
+
+    def write(self, rows: range, columns: Columns) -> None:
+        from . import __version__
+
+        header = {
+            "format_version": FORMAT_VERSION,
+            "quadpk_version": __version__,
+            "lens": self.lens.fields(),
+            "physics": self.physics.model_dump(mode="json"),
+            "parameters": dict(self.parameters),
+        }
+        table = pa.table({name: _arrow_column(values) for name, values in columns.items()})
+        with atomic(self.folder / f"rows-{rows.start:010}-{rows.stop:010}.parquet") as hidden:
+            pq.write_table(
+                table.replace_schema_metadata({_HEADER_KEY: json.dumps(header)}),
+                hidden,
+                compression="zstd",
+                use_dictionary=False,
+                use_byte_stream_split=[name for name, values in columns.items() if values.dtype.kind == "f"],
+                write_page_checksum=True,
+                write_statistics=False,
+            )
+
+
+def _arrow_column(values: np.ndarray) -> pa.Array:
+    """`pa.array` would import pandas, which takes longer than two thousand realizations."""
+    data = np.packbits(values, bitorder="little") if values.dtype == bool else np.ascontiguousarray(values)
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, pa.py_buffer(data)])
+
+
+def banks_folder(run_folder: str | Path) -> Path:
+    return Path(run_folder) / "banks"
+
+
+def open_banks(run_folder: str | Path) -> list[Bank]:
+    folders = sorted({path.parent for path in banks_folder(run_folder).glob("*/rows-*.parquet")})
+    if not folders:
+        raise QuadpkError(f"{run_folder}: holds no banks. Run `quadpk simulate --out {run_folder}` first.")
+    return [Bank.open(folder) for folder in folders]
+
+
+def _identity(lens: Lens, physics: Physics) -> dict[str, Any]:
+    return {**lens.simulated_part(), **physics.model_dump(mode="json")}
+
+
+def _shards(folder: Path) -> list[tuple[range, Path]]:
+    shards = []
+    for path in sorted(folder.glob("[!.]*.parquet")):
+        if not (match := _SHARD_NAME.fullmatch(path.name)):
+            raise QuadpkError(f"{path}: is not named as a shard is. Move it out of the bank.")
+        shards.append((range(int(match[1]), int(match[2])), path))
+    return shards
+
+
+@contextmanager
+def _naming_damage(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, OSError, ValueError, KeyError) as error:
+        raise QuadpkError(
+            f"{path}: is damaged ({str(error).strip()}). Delete it, and run `quadpk simulate` again to rebuild it."
+        ) from None
+
+
+def _read_header(path: Path) -> Mapping[str, Any]:
+    with _naming_damage(path):
+        header = json.loads((pq.read_metadata(path).metadata or {})[_HEADER_KEY])
+    check_version(path, header, FORMAT_VERSION)
+    return header

@@ -1,0 +1,64 @@
+"""The base of every record that users write, and the one place where their files are read."""
+
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, model_validator
+
+from .errors import QuadpkError, suggestion
+
+MAX_FILE_BYTES = 1_000_000
+
+
+def _ordered(bounds: tuple[float, float]) -> tuple[float, float]:
+    if bounds[0] > bounds[1]:
+        raise ValueError(f"a range is [low, high], but {bounds[0]} is above {bounds[1]}")
+    return bounds
+
+
+Range = Annotated[tuple[float, float], AfterValidator(_ordered)]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, str_strip_whitespace=True, defer_build=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, fields: Any) -> Any:
+        for key in fields if isinstance(fields, Mapping) else ():
+            if key not in cls.model_fields:
+                raise ValueError(f"unknown key {key!r}. {suggestion(key, cls.model_fields)}")
+        return fields
+
+    @classmethod
+    def checked(cls, fields: Mapping[str, Any], origin: object) -> Self:
+        """Validate, naming `origin`, the field and the cause of each fault."""
+        try:
+            return cls.model_validate(fields)
+        except ValidationError as error:
+            raise QuadpkError("\n".join(_describe(origin, fault) for fault in error.errors())) from None
+
+
+def _describe(origin: object, fault: Any) -> str:
+    field = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in fault["loc"])
+    cause = fault["msg"].removeprefix("Value error, ")
+    if not isinstance(fault["input"], dict) and fault["type"] != "value_error":
+        cause += f" (got {fault['input']!r:.60})"
+    return f"{origin}: {field[1:]}: {cause}" if field else f"{origin}: {cause}"
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise QuadpkError(f"{path}: is larger than the limit of {MAX_FILE_BYTES:,} bytes.")
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise QuadpkError(f"{path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise QuadpkError(f"{path}: is not UTF-8 text, which TOML requires. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise QuadpkError(f"{path}: is not valid TOML: {error}.") from None

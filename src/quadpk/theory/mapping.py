@@ -1,0 +1,87 @@
+"""The differentiable map from a power spectrum to q_s, with its two systematic offsets.
+
+Straight lines are fitted at z = 0 over 10⁷ … 10⁹ M☉: ln(n/n_ΛCDM) against ln m gives δ_LOS and Δα,
+and ln c against ln σ_ΛCDM gives c8 and β. The offsets say how much the choice of window and
+redshift matters:
+
+- `slope_offset` (−1 … 1) moves β and Δα to their fits over lighter (−1) or heavier (+1) halos;
+- `amplitude_offset` (0 … 1) adds that share of the amplitudes' change from z = 0 to 1, less ΛCDM's.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .cosmology import PLANCK18, Array
+from .halos import MassFunction, log_concentration, log_mass_function
+from .variance import DEFAULT_K_MAX_PER_MPC, TopHat
+
+MAPPED = ("delta_los", "beta", "log10_c8", "delta_alpha")
+_WINDOWS_MSUN = ((1e6, 2e8), (1e7, 1e9), (9e7, 9e9))
+_PIVOT_MASS_MSUN = 1e8
+_NODES = 4  # Gauss-Legendre nodes make each fit that of the continuous curve
+
+
+class _Lines(NamedTuple):
+    """Intercepts and slopes, as (redshift, window)."""
+
+    abundance: Array
+    abundance_slope: Array
+    concentration: Array
+    concentration_slope: Array
+
+
+class HaloMap:
+    def __init__(
+        self, mass_function: MassFunction = "sheth-tormen", k_max_per_mpc: float = DEFAULT_K_MAX_PER_MPC
+    ) -> None:
+        nodes, weights = np.polynomial.legendre.leggauss(_NODES)
+        masses = np.array([low * (high / low) ** ((nodes + 1) / 2) for low, high in _WINDOWS_MSUN])
+        self._top_hat = TopHat(masses.ravel(), k_max_per_mpc)
+        self._mass_function = mass_function
+        self.k_per_mpc = self._top_hat.k_per_mpc
+
+        lcdm = self._top_hat.variance()
+        pivot_sigma = TopHat(np.array([_PIVOT_MASS_MSUN]), k_max_per_mpc).variance().sigma
+        self._redshifts = np.array([[0.0], [1.0]])
+        self._lcdm_abundance = log_mass_function(self._top_hat, lcdm, self._redshifts)
+        self._against_mass = _line_fitter(np.log(masses / _PIVOT_MASS_MSUN), weights)
+        self._against_sigma = _line_fitter(np.log(lcdm.sigma / pivot_sigma).reshape(masses.shape), weights)
+        self._lcdm = self._fit(np.ones_like(self.k_per_mpc))
+
+    def _fit(self, power_ratio: Array) -> _Lines:
+        variance = self._top_hat.variance(power_ratio)
+        abundance = log_mass_function(self._top_hat, variance, self._redshifts, self._mass_function)
+        concentration = log_concentration(PLANCK18, variance, self._redshifts)
+        return _Lines(
+            *((abundance - self._lcdm_abundance).reshape(2, -1, _NODES) * self._against_mass).sum(axis=-1),
+            *(concentration.reshape(2, -1, _NODES) * self._against_sigma).sum(axis=-1),
+        )
+
+    def __call__(self, power_ratio: Array, slope_offset: Array = 0.0, amplitude_offset: Array = 0.0) -> Array:
+        """δ_LOS, β, log10 c8 and Δα, for P/P_ΛCDM given at `self.k_per_mpc`. They may lie outside the box."""
+        xp, lines = power_ratio.__array_namespace__(), self._fit(power_ratio)
+
+        def amplitude(ours: Array, lcdm: Array) -> Array:
+            return ours[0, 1] + amplitude_offset * (ours[1, 1] - ours[0, 1] - (lcdm[1, 1] - lcdm[0, 1]))
+
+        def slope(fits: Array) -> Array:
+            light, middle, heavy = fits[0]
+            return middle + slope_offset * (heavy - light) / 2 + slope_offset**2 * ((heavy + light) / 2 - middle)
+
+        return xp.stack(
+            [
+                xp.exp(amplitude(lines.abundance, self._lcdm.abundance)),
+                slope(lines.concentration_slope),
+                amplitude(lines.concentration, self._lcdm.concentration) / np.log(10),
+                slope(lines.abundance_slope),
+            ]
+        )
+
+
+def _line_fitter(x: Array, weights: Array) -> Array:
+    """Weights, as (intercept or slope, 1, window, node), that fit a line to values at `x` by least squares."""
+    weights = weights / weights.sum()
+    mean = (x @ weights)[:, None]
+    slope = weights * (x - mean) / ((x - mean) ** 2 @ weights)[:, None]
+    return np.stack([weights - mean * slope, slope])[:, None]
