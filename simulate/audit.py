@@ -20,13 +20,13 @@ SOURCE_MISS_LIMIT_ARCSEC = 1e-4
 RATIO_ERROR_LIMIT = 0.05  # far above the usual error, which a few rows at the box's corners approach
 
 
-def brute_force_magnifications(row: Realization, cell_sigmas: float = 1.0) -> np.ndarray:
+def brute_force_magnifications(row: Realization, most_pairs: float = np.inf) -> np.ndarray:
     """With the macromodel solved again, from the kernel's, so that both stay on one branch of solutions."""
-    reference = Reference(row)
+    reference = Reference(row, most_pairs)
     macromodel, _ = reference.solve(row.result["macromodel"])
     images, source, _ = reference.true_images(macromodel)
     shoot = partial(reference.shoot, macromodel=macromodel)
-    grid, beta = fine_grid(shoot, row.draw, images, source, complex(*macromodel[1:3]), cell_sigmas)
+    grid, beta = fine_grid(shoot, row.draw, images, source, complex(*macromodel[1:3]))
     return magnifications(grid, beta, row.draw, source)
 
 

@@ -35,6 +35,7 @@ from .lanes import (
     true_lanes,
 )
 from .macromodel import nonlinear_kick, series_length
+from .rays import from_halos
 
 MAX_DEFLECTORS = 4096
 _first_corner, _last_corner = shuffler([0] * WIDTH), shuffler([WIDTH - 1] * WIDTH)
@@ -103,7 +104,7 @@ def select_deflectors(scene: Record, planes: np.ndarray) -> None:
             image_term = near_gain * (scene.knobs[8] / scene.knobs[3])
             x, y = load(plane.x, 0), load(plane.y, 0)
             for i in range(plane.first_halo, plane.end_halo, 4):
-                dx, dy = x - load_into_each_quad(halos[tnfw.X], i), y - load_into_each_quad(halos[tnfw.Y], i)
+                dx, dy = from_halos(halos, i, x, y)
                 squared, mean = dx * dx + dy * dy, load(scene.convergences, 4 * i)
                 chosen = true_lanes(mean * (middle_term + image_term * squared) > squared)
                 if chosen:
@@ -169,7 +170,7 @@ def anchor_deflectors(scene: Record, planes: np.ndarray, draw: Record, model: np
         near.steepness = 2.5 * four_kappa  # κ̄ at a hundredth of r_s
         if near.steepness * stretch > 1:
             einstein_radius = scale * math.sqrt(four_kappa * max(halos[tnfw.LOG_TAU, halo], 1.0))
-            near.reach = min(0.4 * four_kappa * scale * tau / (1 + tau), 6 * einstein_radius)
+            near.reach = min(0.4 * four_kappa * scale * tau / (1 + tau), scene.knobs[20] * einstein_radius)
             images.compact += near.steepness * stretch > 100
             splits |= math.hypot(near.dx, near.dy) < 1.5 * stretch * (near.reach + 4 * images.extent[image])
     return splits
@@ -203,7 +204,7 @@ def _absorb(rows: tuple[tuple[float, ...], ...], constants: np.ndarray, tile: in
 
 @inlined
 def _pass_halo(scene: Record, near: Record, rows: tuple[tuple[float, ...], ...], tiles: int) -> None:
-    constants, work = scene.constants, scene.offsets
+    constants, work = scene.constants, scene.work
     for tile in range(tiles):  # three short loops overlap their iterations better than one long one
         x, y = offset(rows, constants, tile)
         store(work, 3 * tile * WIDTH, x)

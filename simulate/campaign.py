@@ -1,6 +1,5 @@
 """The simulate stage: fill banks, on every core, with whichever of their rows are missing."""
 
-import os
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -13,7 +12,7 @@ from ..bank import Bank, banks_folder
 from ..catalogue import load_lenses
 from ..lens import Lens
 from ..progress import progress_bars
-from ..settings import SimulateSettings
+from ..settings import SimulateSettings, available_cores
 from .simulator import Simulator
 
 SHARD_ROWS = 5000
@@ -60,10 +59,6 @@ def simulate_banks(
     finally:
         pool.shutdown(cancel_futures=True)
     return banks
-
-
-def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _split(rows: range, size: int) -> list[range]:

@@ -33,6 +33,7 @@ from .macromodel import DIFFERENCE_STEP, nonlinear_kick, series_length, shear_co
 AT_MAIN, AT_SOURCE = 0, 8 * WIDTH
 X, Y, ROW_X, ROW_Y = 0, WIDTH, 2 * WIDTH, 3 * WIDTH
 BUNDLE_SIZE = 12 * WIDTH
+BLOCK = 256  # halos
 
 UNIT = np.tile(np.eye(4), 4)  # row k is one in lane k of each quad
 _QUAD_START = np.arange(WIDTH) & ~3
@@ -67,24 +68,35 @@ def jacobian(bundle: np.ndarray, image: int) -> tuple[float, float, float, float
 
 
 @inlined
-def _halo_sums(
-    plane: Record, halos: np.ndarray, convergences: np.ndarray, x: Lanes, y: Lanes
-) -> tuple[Lanes, Lanes, Lanes, Lanes, Lanes]:
+def from_halos(halos: np.ndarray, first: int, x: Lanes, y: Lanes) -> tuple[Lanes, Lanes]:
+    """Each ray's offset from each of four halos."""
+    return x - load_into_each_quad(halos[tnfw.X], first), y - load_into_each_quad(halos[tnfw.Y], first)
+
+
+@inlined
+def _halo_sums(scene: Record, plane: Record, x: Lanes, y: Lanes) -> tuple[Lanes, Lanes, Lanes, Lanes, Lanes]:
     """Kick and Hessian of a plane's halos. Keeps each halo's κ̄ at each ray, for `beam` to rank them."""
+    halos, means, radials = scene.halos, scene.convergences, scene.work
     kick_x = kick_y = xx = xy = yy = single(0)
-    for i in range(plane.first_halo, plane.end_halo, 4):
-        dx, dy = x - load_into_each_quad(halos[tnfw.X], i), y - load_into_each_quad(halos[tnfw.Y], i)
-        mean, radial = tnfw.mean_convergence(
-            dx * dx + dy * dy,
-            load_into_each_quad(halos[tnfw.INVERSE_SCALE], i),
-            load_into_each_quad(halos[tnfw.TAU], i),
-            load_into_each_quad(halos[tnfw.INVERSE_TAU], i),
-            load_into_each_quad(halos[tnfw.LOG_TAU], i),
-            load_into_each_quad(halos[tnfw.STRENGTH], i),
-        )
-        store(convergences, 4 * i, mean)
-        one_xx, one_xy, one_yy = tnfw.hessian(dx, dy, mean, radial)
-        kick_x, kick_y, xx, xy, yy = kick_x + mean * dx, kick_y + mean * dy, xx + one_xx, xy + one_xy, yy + one_yy
+    for first in range(plane.first_halo, plane.end_halo, BLOCK):
+        end = min(first + BLOCK, plane.end_halo)
+        for i in range(first, end, 4):
+            dx, dy = from_halos(halos, i, x, y)
+            mean, radial = tnfw.mean_convergence(
+                dx * dx + dy * dy,
+                load_into_each_quad(halos[tnfw.INVERSE_SCALE], i),
+                load_into_each_quad(halos[tnfw.TAU], i),
+                load_into_each_quad(halos[tnfw.INVERSE_TAU], i),
+                load_into_each_quad(halos[tnfw.LOG_TAU], i),
+                load_into_each_quad(halos[tnfw.STRENGTH], i),
+            )
+            store(means, 4 * i, mean)
+            store(radials, 4 * (i - first), radial)
+        for i in range(first, end, 4):  # as one loop, the two are 12% slower
+            (dx, dy), mean = from_halos(halos, i, x, y), load(means, 4 * i)
+            one_xx, one_xy, one_yy = tnfw.hessian(dx, dy, mean, load(radials, 4 * (i - first)))
+            kick_x, kick_y = kick_x + mean * dx, kick_y + mean * dy
+            xx, xy, yy = xx + one_xx, xy + one_xy, yy + one_yy
     return (
         double(quad_sum(kick_x)),
         double(quad_sum(kick_y)),
@@ -128,7 +140,7 @@ def _launch(bundle: np.ndarray, planes: np.ndarray, image_x: np.ndarray, image_y
 
 @compiled
 def _carry(scene: Record, planes: np.ndarray, draw: Record, macromodel: np.ndarray, just_launched: bool) -> None:
-    bundle, halos, convergences = scene.bundle, scene.halos, scene.convergences
+    bundle = scene.bundle
     x, y, row_x, row_y = load(bundle, X), load(bundle, Y), load(bundle, ROW_X), load(bundle, ROW_Y)
     slope_x, slope_y = load(bundle, 4 * WIDTH + X), load(bundle, 4 * WIDTH + Y)
     turn_x, turn_y = load(bundle, 4 * WIDTH + ROW_X), load(bundle, 4 * WIDTH + ROW_Y)
@@ -142,7 +154,7 @@ def _carry(scene: Record, planes: np.ndarray, draw: Record, macromodel: np.ndarr
         store(plane.row_x, 0, row_x)
         store(plane.row_y, 0, row_y)
         if plane.volume_mpc3 > 0 and (just_launched or i > first):
-            kick_x, kick_y, xx, xy, yy = _halo_sums(plane, halos, convergences, single(x), single(y))
+            kick_x, kick_y, xx, xy, yy = _halo_sums(scene, plane, single(x), single(y))
             slope_x += kick_x - plane.sheet * (x - plane.axis_x)
             slope_y += kick_y - plane.sheet * (y - plane.axis_y)
             turn_x += (xx - plane.sheet) * row_x + xy * row_y

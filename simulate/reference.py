@@ -89,8 +89,14 @@ def _main_deflection(theta: np.ndarray, draw: np.void, macromodel: np.ndarray) -
     return (power_law + multipole) * major_axis + draw["shear"] * np.exp(2j * shear_angle) * theta.conj()
 
 
+class TooMuchWorkError(Exception):
+    """Point-like halos, packed densely enough, break an image into more pieces than brute force can follow."""
+
+
 class Reference:
-    def __init__(self, realization: Realization) -> None:
+    def __init__(self, realization: Realization, most_pairs: float = np.inf) -> None:
+        """`most_pairs` limits the work, in halos times rays; 10⁹ take about two seconds."""
+        self._rays_left = most_pairs / max(realization.result["halo_count"], 1)
         self._draw = draw = realization.draw
         self._halo_planes = {plane.z: plane for plane in realization.planes}
         self._satellites = range(draw["satellite_count"])
@@ -99,6 +105,9 @@ class Reference:
 
     def shoot(self, theta: np.ndarray, macromodel: np.ndarray) -> np.ndarray:
         """Source positions, by following each ray's comoving position and direction."""
+        self._rays_left -= len(theta)
+        if self._rays_left < 0:
+            raise TooMuchWorkError
         draw, distances = self._draw, self._distances
         position, direction = theta * distances[0], theta.astype(complex)
         for z, distance, step in zip(self._z, distances, np.diff(distances)):

@@ -56,8 +56,7 @@ def mean_convergence(
     """κ̄, and its derivative over the distance, 2(κ − κ̄)/r². `strength` is 4κ_s τ²/(τ² + 1)²."""
     x2 = maximum(distance_squared, _SMALLEST_DISTANCE_ARCSEC**2) * (inverse_scale * inverse_scale)
     x, s = sqrt(x2), sqrt(tau * tau + x2)
-    inverse_product = 1 / (x * s * (s + tau))  # one division for three
-    y, inverse_sum = inverse_product * (s * (s + tau)), inverse_product * (x * s)
+    y, inverse_sum = 1 / x, 1 / (s + tau)
     y2, ell, excess = y * y, log(x * inverse_sum), x2 * inverse_sum  # excess = S − τ
     v = np.pi / 2 + y * _outer_tail(y)
     f, surface = y2 + y * v * (1 - y2), y2 * (1 - y * v)  # surface = (1 − F)/(x² − 1)
@@ -73,7 +72,7 @@ def mean_convergence(
         bracket = where(inside, x2 * (w - surface) + delta * ell - log_half_sum, bracket)
     tau2_less_one = tau * tau - 1
     mean = (tau2_less_one * bracket - np.pi * excess) * y2 + 2 * f
-    local = (tau2_less_one + 2) * surface + 2 * f + (tau2_less_one * inverse_tau * ell - np.pi) * (inverse_product * x * (s + tau))
+    local = (tau2_less_one + 2) * surface + 2 * f + (tau2_less_one * inverse_tau * ell - np.pi) / s
     radial = maximum((local - 2 * mean) * strength, -2 * _HESSIAN_CAP) * (y2 * (inverse_scale * inverse_scale))
     return mean * strength, radial
 

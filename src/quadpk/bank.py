@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,10 +12,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from .errors import QuadpkError
+from .errors import QuadpkError, choose
 from .halo_model import Bounds, Columns
 from .lens import Lens
-from .settings import Physics
+from .settings import MAX_REALIZATIONS, Physics
 from .storage import atomic, check_version, fingerprint, read_json, write_json
 
 FORMAT_VERSION = 1
@@ -54,9 +54,9 @@ class Bank:
 
     @property
     def fingerprint(self) -> str:
-        """Changes when the rows do."""
-        rows = self.missing_rows(max(rows.stop for rows, _ in _shards(self.folder)))
-        return fingerprint([_identity(self.lens, self.physics), self.row_count, [[r.start, r.stop] for r in rows]])
+        """Changes when the rows or the photometry do."""
+        gaps = [[gap.start, gap.stop] for gap in self.missing_rows(MAX_REALIZATIONS)]
+        return fingerprint([_identity(self.lens, self.physics), self.lens.fields()["photometry"], gaps])
 
     def check_shards(self) -> None:
         """Refuse shards that were made with another lens or other physics."""
@@ -133,11 +133,12 @@ def banks_folder(run_folder: str | Path) -> Path:
     return Path(run_folder) / "banks"
 
 
-def open_banks(run_folder: str | Path) -> list[Bank]:
-    folders = sorted({path.parent for path in banks_folder(run_folder).glob("*/rows-*.parquet")})
+def open_banks(run_folder: str | Path, lenses: Iterable[str] = ()) -> list[Bank]:
+    """Those of the named lenses, or all that `run_folder` has."""
+    folders = {path.parent.name: path.parent for path in sorted(banks_folder(run_folder).glob("*/rows-*.parquet"))}
     if not folders:
         raise QuadpkError(f"{run_folder}: holds no banks. Run `quadpk simulate --out {run_folder}` first.")
-    return [Bank.open(folder) for folder in folders]
+    return [Bank.open(folders[name]) for name in choose(lenses, folders, f"{run_folder}: has no bank")]
 
 
 def _identity(lens: Lens, physics: Physics) -> dict[str, Any]:

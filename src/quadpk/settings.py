@@ -1,5 +1,6 @@
 """What a user can choose, stage by stage. A run file is `RunSettings` in TOML."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -110,6 +111,10 @@ class RunSettings(Record):
         if not isinstance(fields, Mapping) or fields.get("preset") != "paper":
             return fields
         return _overridden({"simulate": {"preset": "paper"}, "train": {"emulator": "kde"}}, fields)
+
+
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _overridden(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:

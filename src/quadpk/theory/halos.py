@@ -1,10 +1,11 @@
 """Mass functions, concentrations and clustering. Redshifts are plain NumPy and broadcast against masses."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..errors import QuadpkError, suggestion
 from .cosmology import Array, Cosmology
 from .variance import TopHat, Variance
 
@@ -19,6 +20,8 @@ def log_mass_function(
     top_hat: TopHat, variance: Variance, z: ArrayLike, fit: MassFunction = "sheth-tormen"
 ) -> Array:
     """ln of dn/d ln m, per comoving Mpc³."""
+    if fit not in get_args(MassFunction):
+        raise QuadpkError(f"There is no mass function {fit}. {suggestion(fit, get_args(MassFunction))}")
     xp, cosmology, z = variance.sigma.__array_namespace__(), top_hat.cosmology, np.asarray(z)
     sigma = variance.sigma * cosmology.growth(z)
     peak_squared = (COLLAPSE_OVERDENSITY * cosmology.matter_fraction(z) ** 0.0055 / sigma) ** 2

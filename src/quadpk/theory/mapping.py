@@ -12,6 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..errors import QuadpkError
+from . import spectrum
 from .cosmology import PLANCK18, Array
 from .halos import MassFunction, log_concentration, log_mass_function
 from .variance import DEFAULT_K_MAX_PER_MPC, TopHat
@@ -85,3 +87,21 @@ def _line_fitter(x: Array, weights: Array) -> Array:
     mean = (x @ weights)[:, None]
     slope = weights * (x - mean) / ((x - mean) ** 2 @ weights)[:, None]
     return np.stack([weights - mean * slope, slope])[:, None]
+
+
+def map_spectrum(
+    n_s: float = spectrum.LCDM_N_S,
+    a_run: float = 0.0,
+    b_run: float = 0.0,
+    *,
+    pivot: float = 1.0,
+    mass_function: MassFunction = "sheth-tormen",
+    k_max: float = DEFAULT_K_MAX_PER_MPC,
+) -> dict[str, float]:
+    """The halo parameters of one running spectrum, with no offsets. Wavenumbers are in 1/Mpc."""
+    halo_map = HaloMap(mass_function, k_max)
+    with np.errstate(all="ignore"):
+        mapped = halo_map(np.exp(spectrum.log_power_ratio(np.array([n_s, a_run, b_run]), halo_map.k_per_mpc, pivot)))
+    if not np.isfinite(mapped).all():
+        raise QuadpkError(f"n_s, a_run, b_run = {n_s}, {a_run}, {b_run} is too far from ΛCDM to give halo parameters.")
+    return dict(zip(MAPPED, mapped.tolist()))

@@ -1,0 +1,48 @@
+"""The evidence that an emulator carries with it."""
+
+from ..records import Record
+
+ENOUGH_EFFECTIVE_ROWS = 200
+_WORST_PULL = 4.0
+_WORST_CLASSIFIER_ACCURACY = 0.6
+
+
+class WeightBin(Record):
+    """Mean ABC weights over held-out rows of similar predicted likelihood."""
+
+    predicted: float
+    observed: float
+    noise: float
+
+
+class Validation(Record):
+    rows: int
+    held_out_rows: int
+    solved_fraction: float
+    effective_rows: float  # (Σw)²/Σw² of the ABC weights
+    held_out_score: float  # nats a row that the density gains by knowing the halo parameters
+    weight_bins: list[WeightBin]
+    classifier_accuracy: float  # at telling emulated from simulated rows; 0.5 is ideal
+    abc_tolerance: float | None = None  # the KDE's
+
+    @property
+    def rows_needed(self) -> int:
+        return int(float(f"{1.05 * self.rows * ENOUGH_EFFECTIVE_ROWS / max(self.effective_rows, 1):.2g}"))
+
+    @property
+    def worst_pull(self) -> float:
+        return max(abs(item.observed - item.predicted) / item.noise for item in self.weight_bins)
+
+    @property
+    def problems(self) -> list[str]:
+        found = []
+        if self.effective_rows < ENOUGH_EFFECTIVE_ROWS:
+            found.append(
+                f"its bank is too small: {self.effective_rows:.0f} effective ABC samples of the "
+                f"{ENOUGH_EFFECTIVE_ROWS} wanted. About {self.rows_needed:,} realizations would do"
+            )
+        if self.worst_pull > _WORST_PULL:
+            found.append(f"its predicted and observed mean weights differ by {self.worst_pull:.1f}σ")
+        if self.classifier_accuracy > _WORST_CLASSIFIER_ACCURACY:
+            found.append(f"a classifier tells its flux ratios from simulated ones {self.classifier_accuracy:.0%} of the time")
+        return found
