@@ -26,8 +26,11 @@ MOST_HELD_OUT_ROWS = 15_000
 _GP_AMPLITUDE, _CORRECTION_AMPLITUDE = 1.0, 0.1
 
 
-def fit_emulator(bank: Bank, settings: TrainSettings, columns: Columns | None = None) -> Emulator:
-    """On the bank's rows, or on `columns` in their place."""
+def fit_emulator(bank: Bank, settings: TrainSettings, columns: Columns | None = None, earlier: Columns | None = None) -> Emulator:
+    """On the bank's rows, or on `columns` in their place.
+
+    `earlier` is the arrays of an emulator with the same rows and seed, whose density is kept.
+    """
     if not bank.parameters:
         raise QuadpkError(f"{bank.folder}: every halo parameter is fixed, so there is nothing to learn.")
     columns = columns or bank.read([*bank.parameters, "solved", *MAGNIFICATIONS, "log_proposal"])
@@ -41,7 +44,9 @@ def fit_emulator(bank: Bank, settings: TrainSettings, columns: Columns | None = 
     _check_reach(bank, measurement, training)
 
     unit = to_unit_box(bank.parameters, training.values)
-    arrays = _single(fit_density(unit, training.solved, training.log_mu, settings.seed) | error_nodes(measurement))
+    density = {name: x for name, x in (earlier or {}).items() if not name.startswith(("gp_", "kde_"))}
+    density = density or fit_density(unit, training.solved, training.log_mu, settings.seed)
+    arrays = _single(density | error_nodes(measurement))
     extra, tolerance = fit_at_observed(settings.emulator, measurement, arrays, unit, training, settings.seed)
     emulator = Emulator(settings.emulator, bank.lens, bank.physics, bank.parameters, arrays | extra, seed=settings.seed)
     validation = validate(emulator, rows, held_out, to_unit_box(bank.parameters, held_out.values), tolerance)

@@ -18,13 +18,16 @@ def train_emulators(
 ) -> list[Emulator]:
     """Train, validate and store an emulator for each named bank in `run_folder`, or for all of them."""
     settings, folder, banks = settings or TrainSettings(), emulators_folder(run_folder), open_banks(run_folder, lenses)
-    emulators = {bank.lens.name: kept for bank in banks if (kept := _current(folder, bank, settings))}
-    if stale := [bank for bank in banks if bank.lens.name not in emulators]:
+    emulators = {bank.lens.name: kept for bank in banks if (kept := _of_same_rows(folder, bank, settings.seed))}
+    wanted = {bank.lens.name: (settings.emulator, bank.lens) for bank in banks}
+    current = [name for name, emulator in emulators.items() if (emulator.kind, emulator.lens) == wanted[name]]
+    if stale := [bank for bank in banks if bank.lens.name not in current]:
         from .fitting import fit_emulator  # torch takes seconds to import
 
         def train(bank: Bank) -> Emulator:
-            fingerprint = bank.fingerprint
-            emulator = replace(fit_emulator(bank, settings), bank_fingerprint=fingerprint)
+            fingerprint, earlier = bank.fingerprint, emulators.get(bank.lens.name)
+            emulator = fit_emulator(bank, settings, earlier=earlier.arrays if earlier else None)
+            emulator = replace(emulator, bank_fingerprint=fingerprint)
             save_emulator(emulator, folder)
             return emulator
 
@@ -34,10 +37,10 @@ def train_emulators(
     return [emulators[bank.lens.name] for bank in banks]
 
 
-def _current(folder: Path, bank: Bank, settings: TrainSettings) -> Emulator | None:
+def _of_same_rows(folder: Path, bank: Bank, seed: int) -> Emulator | None:
     with suppress(FileNotFoundError, DamagedEmulatorError):
         stored = load_emulator(folder / f"{bank.lens.name}.json")
-        if (stored.bank_fingerprint, stored.kind, stored.seed) == (bank.fingerprint, settings.emulator, settings.seed):
+        if (stored.bank_fingerprint, stored.seed) == (bank.fingerprint, seed):
             return stored
     return None
 

@@ -48,7 +48,7 @@ class SpectrumModel:
         shape = draws["n_s"].shape
         flat = {name: draws[name].ravel() for name in self.priors}
         q_s, held = jax.jit(lambda flat: jax.lax.map(self.halo_parameters, flat, batch_size=256))(flat)
-        return np.reshape(q_s, (*shape, -1)), np.reshape(held, (*shape, -1))
+        return np.asarray(q_s, float).reshape(*shape, -1), np.asarray(held).reshape(*shape, -1)
 
 
 def _coupled_sigma_sub(delta_los: Array, quantile: Array, lcdm_value: float) -> Array:

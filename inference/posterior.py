@@ -41,7 +41,8 @@ def sample_posterior(
     """
     settings, out, emulators = settings or InferSettings(), Path(out or run_folder), load_emulators(run_folder, lenses)
     _check(emulators, Path(run_folder))
-    inputs = fingerprint([__version__, settings.model_dump(), [[e.bank_fingerprint, e.kind, e.seed] for e in emulators]])
+    sources = [[e.bank_fingerprint, e.lens.fields()["photometry"], e.kind, e.seed] for e in emulators]
+    inputs = fingerprint([__version__, settings.model_dump(), sources])
     earlier = Result.open(out) if (out / SUMMARY_FILE).exists() else None
     if earlier and earlier.summary["inputs"] == inputs and (out / POSTERIOR_FILE).exists():
         return earlier
@@ -86,8 +87,9 @@ def _check(emulators: Sequence[Emulator], run_folder: Path) -> None:
         for setting in ("concentration_law", "position_tolerance", "fixed"):
             if getattr(emulator.physics, setting) != getattr(first.physics, setting):
                 raise QuadpkError(f"{name} and {first.lens.name} were simulated with different `{setting}`.")
-        if any(bank_folder.glob("*.parquet")) and Bank.open(bank_folder).fingerprint != emulator.bank_fingerprint:
-            raise QuadpkError(f"{name}: its bank has changed since training. Run `quadpk train {run_folder}`.")
+        bank = Bank.open(bank_folder) if any(bank_folder.glob("*.parquet")) else None
+        if bank and (bank.fingerprint, bank.lens.photometry) != (emulator.bank_fingerprint, emulator.lens.photometry):
+            raise QuadpkError(f"{name}: its bank or photometry has changed since training. Run `quadpk train {run_folder}`.")
 
 
 def _dataset(arrays: dict[str, np.ndarray]) -> xr.Dataset:

@@ -37,7 +37,16 @@ from .lanes import (
 from .macromodel import nonlinear_kick, series_length
 from .rays import from_halos
 
-MAX_DEFLECTORS = 4096
+# These set the accuracy, and were chosen against the brute-force reference (benchmarks/accuracy.py).
+FOLDING_TOLERANCE = 1.5e-5  # the flux error expected of a halo that stays folded
+NEAR_TOLERANCE = 4e-4  # and of a middle halo
+_IMAGE_FORMING_CONVERGENCE = 0.07  # a magnified κ̄ that gives a second image its square in flux
+_BEAM_RADIUS = 2.2  # in σ of the image
+_REACH_IN_EINSTEIN_RADII = 3.0  # a point mass this far from the source adds 1% of the unlensed flux
+# Past these, for one image, the tolerances are raised.
+_MAX_NEAR = 1000
+MAX_DEFLECTORS = 16384
+
 _first_corner, _last_corner = shuffler([0] * WIDTH), shuffler([WIDTH - 1] * WIDTH)
 
 DEFLECTOR = np.dtype(
@@ -61,7 +70,6 @@ IMAGE = np.dtype(
         ("near_tolerance", "f4", 4),
         ("near_count", "i4", 4),
         ("count", "i4", 4),
-        ("compact", "i8"),
     ]
 )
 
@@ -101,14 +109,14 @@ def select_deflectors(scene: Record, planes: np.ndarray) -> None:
             gain = stretch * plane.lever
             middle_term = gain * size * size / load_one_per_quad(images.folding_tolerance, 0)
             near_gain = gain / load_one_per_quad(images.near_tolerance, 0)
-            image_term = near_gain * (scene.knobs[8] / scene.knobs[3])
+            image_term = near_gain * (NEAR_TOLERANCE / _IMAGE_FORMING_CONVERGENCE)
             x, y = load(plane.x, 0), load(plane.y, 0)
             for i in range(plane.first_halo, plane.end_halo, 4):
                 dx, dy = from_halos(halos, i, x, y)
                 squared, mean = dx * dx + dy * dy, load(scene.convergences, 4 * i)
                 chosen = true_lanes(mean * (middle_term + image_term * squared) > squared)
                 if chosen:
-                    closeness = minimum(scene.knobs[9] ** 2 * size * size / squared, scene.knobs[10])
+                    closeness = minimum(_BEAM_RADIUS**2 * size * size / squared, 1.5)
                     near = true_lanes(mean * (near_gain * closeness * closeness * closeness + image_term) > 1)
                     while chosen:
                         k = trailing_zeros(chosen)
@@ -122,7 +130,7 @@ def select_deflectors(scene: Record, planes: np.ndarray) -> None:
             if images.count[image] > MAX_DEFLECTORS:
                 images.folding_tolerance[image] *= 2 * images.count[image] / MAX_DEFLECTORS
                 overflowed = True
-            if images.near_count[image] > scene.knobs[4] or images.count[image] > MAX_DEFLECTORS:
+            if images.near_count[image] > _MAX_NEAR:
                 images.near_tolerance[image] *= 3
                 overflowed = True
         if not overflowed:
@@ -144,7 +152,7 @@ def _profile(halos: np.ndarray, halo: int) -> tuple[Lanes, Lanes, Lanes, Lanes, 
 def anchor_deflectors(scene: Record, planes: np.ndarray, draw: Record, model: np.ndarray, image: int) -> bool:
     """Record what the linear response already holds of each. Returns whether any could split the image."""
     images, halos, splits = scene.images[0], scene.halos, False
-    near_count = images.compact = 0
+    near_count = 0
     for index, near in enumerate(scene.deflectors[image, : images.count[image]]):
         scene.near_indices[near_count] = index
         near_count += near.is_near
@@ -170,8 +178,7 @@ def anchor_deflectors(scene: Record, planes: np.ndarray, draw: Record, model: np
         near.steepness = 2.5 * four_kappa  # κ̄ at a hundredth of r_s
         if near.steepness * stretch > 1:
             einstein_radius = scale * math.sqrt(four_kappa * max(halos[tnfw.LOG_TAU, halo], 1.0))
-            near.reach = min(0.4 * four_kappa * scale * tau / (1 + tau), scene.knobs[20] * einstein_radius)
-            images.compact += near.steepness * stretch > 100
+            near.reach = min(0.4 * four_kappa * scale * tau / (1 + tau), _REACH_IN_EINSTEIN_RADII * einstein_radius)
             splits |= math.hypot(near.dx, near.dy) < 1.5 * stretch * (near.reach + 4 * images.extent[image])
     return splits
 

@@ -14,7 +14,7 @@ import math
 import numpy as np
 
 from . import rays
-from .beam import anchor_deflectors, offset, rows_on, select_deflectors, shoot
+from .beam import FOLDING_TOLERANCE, NEAR_TOLERANCE, anchor_deflectors, offset, rows_on, select_deflectors, shoot
 from .elementary import exp
 from .lanes import (
     WIDTH,
@@ -41,6 +41,15 @@ MAX_TILES = 8192  # for one image; tiles are refined breadth first, so running o
 BATCH = 16
 _TILE_HALF_WIDTH = 1.4  # in source σ
 _MAX_STRETCH = 40.0
+_NEAR_CRITICAL_STRETCH = 15.0  # past it, any halo may split an image
+
+# Shares of an image's flux.
+_TILE_TOLERANCE = 1e-2  # compared with a bound that is some thirty times the typical error
+_RIM_TOLERANCE = 3e-3
+_STRAY_TOLERANCE = 5e-3
+# The tolerance grows once tiles × near deflectors passes this. That bounds the time for one image,
+# and costs accuracy only where halos shatter it, and scatter its flux by tens of percent.
+_EFFORT_SCALE = 1.2e4
 
 # The middle halos are sampled at Gauss-Hermite nodes, so the interpolation's error averages out over the source.
 _probe_nodes = np.polynomial.hermite_e.hermegauss(4)[0]
@@ -135,7 +144,7 @@ def _face_image(scene: Record, draw: Record, result: Record, image: int) -> None
         frame.borders[k, 0], frame.borders[k, 1] = _in_frame(frame, dx / distance, dy / distance)
         frame.borders[k, 2], frame.inside = distance / 2, min(frame.inside, distance / 2)
     smooth_mu = scene.smooth_stretches[image, 0] * scene.smooth_stretches[image, 1]
-    frame.tolerance = scene.knobs[1] * min(max(frame.along * frame.across, 0.2 * smooth_mu), smooth_mu)
+    frame.tolerance = _TILE_TOLERANCE * min(max(frame.along * frame.across, 0.2 * smooth_mu), smooth_mu)
 
 
 @inlined
@@ -188,14 +197,14 @@ def _accept_or_halve(scene: Record, source_plane: Record, tile: int) -> None:
     y = (y + _middle_shift(frame, 1, u, v) + frame.miss_y) * (1 / sigma)
     light, weight = exp(-0.5 * (x * x + y * y)) * load(WEIGHTS, 0), frame.share * half_u * half_v / (2 * np.pi * sigma**2)
     brightness, error_u, error_v = judge(x, y, scene.hidden[tile] / sigma)
-    unseen = scene.knobs[7] * scene.hidden[tile] / sigma
+    unseen = 0.5 * CUSP_ERROR * scene.hidden[tile] / sigma
     if _may_cross_border(frame, middle_u, middle_v, half_u, half_v):
         beyond = _beyond_border(frame, u, v)
         light = where(beyond < 0, light, 0)
         unseen += 0.05 * (largest(beyond) > 0.1 * (smallest(beyond) - largest(beyond)))
 
     error = 4 * weight * brightness * min(error_u + error_v + unseen, 1.0)
-    effort = frame.count * (10 + scene.images[0].near_count[frame.image]) / scene.knobs[2]
+    effort = frame.count * (10 + scene.images[0].near_count[frame.image]) / _EFFORT_SCALE
     if error > frame.tolerance * (1 + effort * effort) and frame.count + 2 < MAX_TILES:
         halve_u = half_u > half_v if unseen > error_u + error_v else error_u > error_v
         du, dv = (0.5 * half_u, 0.0) if halve_u else (0.0, 0.5 * half_v)
@@ -232,11 +241,7 @@ def _integrate(scene: Record, planes: np.ndarray, draw: Record, model: np.ndarra
             for tile in range(batch):
                 _accept_or_halve(scene, planes[-1], tile)
             frame.done += batch
-        if covered or frame.count + 9 > MAX_TILES or frame.rim_light < scene.knobs[6] * (frame.mu - earlier_mu):
-            scene.knobs[16] += frame.count
-            scene.knobs[17] += frame.count * scene.images[0].near_count[frame.image]
-            scene.knobs[18] += scene.images[0].count[frame.image]
-            scene.knobs[19] += 1
+        if covered or frame.count + 9 > MAX_TILES or frame.rim_light < _RIM_TOLERANCE * (frame.mu - earlier_mu):
             return
 
 
@@ -246,9 +251,9 @@ def magnify(scene: Record, planes: np.ndarray, draw: Record, result: Record) -> 
     images, frame = scene.images[0], scene.frame[0]
     for image in range(4):
         without_halos = min(scene.smooth_stretches[image, 0], 10.0)
-        images.stretch[image] = max(principal_axes(scene.bundle, image)[1], without_halos, 1.0)
-        images.extent[image] = draw.source_sigma[0] + scene.knobs[12] * draw.source_offset_y[1]
-        images.folding_tolerance[image], images.near_tolerance[image] = scene.knobs[0], scene.knobs[8]
+        images.stretch[image] = max(principal_axes(scene.bundle, image)[1], without_halos)
+        images.extent[image] = draw.source_sigma[0] + 0.4 * draw.source_offset_y[1]
+        images.folding_tolerance[image], images.near_tolerance[image] = FOLDING_TOLERANCE, NEAR_TOLERANCE
     select_deflectors(scene, planes)
     for image in range(4):
         _face_image(scene, draw, result, image)
@@ -256,7 +261,7 @@ def magnify(scene: Record, planes: np.ndarray, draw: Record, result: Record) -> 
         for attempt in range(3):
             frame.probe_v = max(frame.probe_v, frame.across * images.extent[image], 0.3 * frame.probe_u)
             splits = anchor_deflectors(scene, planes, draw, result.macromodel, image)
-            splits |= images.stretch[image] > scene.knobs[13]
+            splits |= images.stretch[image] > _NEAR_CRITICAL_STRETCH
             _probe_middle_halos(scene, planes, draw, result.macromodel)
             frame.mu = frame.stray_light = frame.sixth_moment_u = frame.sixth_moment_v = 0.0
             for source in range(draw.source_count):
@@ -266,7 +271,7 @@ def magnify(scene: Record, planes: np.ndarray, draw: Record, result: Record) -> 
             # A Gaussian's σ, from the sixth moment: the interpolation's error is in the tails.
             size_u = (frame.sixth_moment_u / (15 * frame.mu + 1e-30)) ** (1 / 6)
             size_v = (frame.sixth_moment_v / (15 * frame.mu + 1e-30)) ** (1 / 6)
-            if attempt == 2 or frame.stray_light < (scene.knobs[14] + scene.knobs[15] * scene.images[0].compact) * frame.mu or not max(size_u / frame.probe_u, size_v / frame.probe_v) > scene.knobs[11]:
+            if attempt == 2 or frame.stray_light < _STRAY_TOLERANCE * frame.mu or not max(size_u / frame.probe_u, size_v / frame.probe_v) > 1.2:
                 break
             # The light lies beyond the probe, among other halos: on an arc, or in a second image.
             frame.probe_u, frame.probe_v = max(size_u, size_v, frame.probe_u), size_v

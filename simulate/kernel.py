@@ -21,9 +21,6 @@ from .records import MACROMODEL, Outcome
 from .solve import EXACT_SCATTER_ARCSEC, copy, find_images, solve_macromodel
 
 
-KNOBS = np.ones(21)
-
-
 class Scene(NamedTuple):
     """All the memory that a realization needs. It describes the last one run."""
 
@@ -46,7 +43,6 @@ class Scene(NamedTuple):
     hidden: np.ndarray
     work: np.ndarray
     near_indices: np.ndarray
-    knobs: np.ndarray
 
 
 def _aligned(shape: Any, dtype: Any) -> np.ndarray:
@@ -80,7 +76,6 @@ def new_scene(z_source: float, halo_capacity: int) -> Scene:
         hidden=np.zeros(BATCH),
         work=_aligned(max(3 * BATCH * WIDTH, 4 * rays.BLOCK), np.float32),
         near_indices=np.zeros(MAX_DEFLECTORS, np.int32),
-        knobs=np.array([1e-5,5e-3,2e4,0.07,500,0.03,3e-3,0.03,2e-3,2,4,1.2,0.4,15,0.01,0,0,0,0,0.,6]) * KNOBS,
     )
 
 

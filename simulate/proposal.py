@@ -16,7 +16,7 @@ from ..theory import spectrum
 from ..theory.mapping import HaloMap
 from .distributions import truncated_normal
 
-FOCUSED_SHARE = 0.7
+FOCUSED_SHARE = 0.75
 _KERNELS = 96
 
 

@@ -54,9 +54,9 @@ class Bank:
 
     @property
     def fingerprint(self) -> str:
-        """Changes when the rows or the photometry do."""
+        """Changes when the rows do."""
         gaps = [[gap.start, gap.stop] for gap in self.missing_rows(MAX_REALIZATIONS)]
-        return fingerprint([_identity(self.lens, self.physics), self.lens.fields()["photometry"], gaps])
+        return fingerprint([_identity(self.lens, self.physics), gaps])
 
     def check_shards(self) -> None:
         """Refuse shards that were made with another lens or other physics."""

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, field_validator, model_validator
 
 from .errors import QuadpkError, suggestion
 
@@ -33,6 +33,14 @@ class Record(BaseModel):
             if key not in cls.model_fields:
                 raise ValueError(f"unknown key {key!r}. {suggestion(key, cls.model_fields)}")
         return fields
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _no_truth_values(cls, value: Any) -> Any:
+        parts = value.values() if isinstance(value, Mapping) else value if isinstance(value, list) else [value]
+        if any(isinstance(part, bool) for part in parts):
+            raise ValueError("true or false stands where a number or a name should")
+        return value
 
     @classmethod
     def checked(cls, fields: Mapping[str, Any], origin: object) -> Self:

@@ -1,0 +1,25 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: run test setup lint bench
+
+run: setup
+	$(BIN)/quadpk run $(ARGS)
+
+test: setup
+	$(BIN)/pytest $(ARGS)
+
+setup: .venv/dev-installed
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: .venv/bench-installed
+	$(BIN)/python benchmarks/speed.py $(ARGS)
+
+.venv/%-installed: pyproject.toml
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet $(PIP_ARGS) --editable '.[$*]'
+	touch $@

@@ -1,0 +1,68 @@
+"""Brute-force likelihoods: many realizations at each of a few points, and their mean ABC weight.
+
+    python benchmarks/truth.py [LENS ...] [--effective-rows 500] [--seconds 45]
+
+Each point is simulated until it has enough effective rows or has used its CPU time. Running again
+with larger limits adds to runs/truth.json.
+"""
+
+import argparse
+import json
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+from populations import prior_draw
+
+from quadpk.catalogue import load_lenses
+from quadpk.emulator.weights import Measurement
+from quadpk.settings import Physics, available_cores
+from quadpk.simulate.simulator import Simulator
+from quadpk.storage import write_json
+
+LENSES = ("B1422", "WGDJ0405", "WGD2038", "PSJ1606")
+FILE = Path(__file__).parents[1] / "runs" / "truth.json"
+BATCH = 1000
+
+
+def points():
+    """Prior draws, one in each of 24 equal steps of log10 P(25/Mpc) from −1.5 to 1.5."""
+    rng, edges = np.random.default_rng(2112), 10 ** np.linspace(-1.5, 1.5, 25)
+    return [prior_draw(rng, low, high) for low, high in zip(edges, edges[1:])]
+
+
+def log_likelihoods(records):
+    """Each point's ln(mean weight), and its variance."""
+    rows, total, squares = (np.array([record[name] for record in records]) for name in ("rows", "sum", "sum_of_squares"))
+    return np.log(total / rows), squares / total**2 - 1 / rows
+
+
+def extend(record, lens, index, q_s, options):
+    simulator, measurement = Simulator(lens, Physics(seed=1000 + index, fixed=q_s)), Measurement(lens)
+    while record["seconds"] < options.seconds and record["sum"] ** 2 <= options.effective_rows * record["sum_of_squares"]:
+        start = time.thread_time()
+        weights = measurement.weights(simulator.columns(range(record["rows"], record["rows"] + BATCH)))
+        gains = {"rows": BATCH, "sum": weights.sum(), "sum_of_squares": weights @ weights, "seconds": time.thread_time() - start}
+        record.update({name: record[name] + gain for name, gain in gains.items()})
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("lenses", nargs="*", default=LENSES)
+    parser.add_argument("--effective-rows", type=float, default=500)
+    parser.add_argument("--seconds", type=float, default=45)
+    options = parser.parse_args()
+    truth = json.loads(FILE.read_text()) if FILE.exists() else {"points": points(), "lenses": {}}
+    for lens in load_lenses(options.lenses):
+        empty = [{"rows": 0, "sum": 0.0, "sum_of_squares": 0.0, "seconds": 0.0} for _ in truth["points"]]
+        records = truth["lenses"].setdefault(lens.name, empty)
+        with ThreadPoolExecutor(available_cores()) as pool:
+            for job in [pool.submit(extend, records[i], lens, i, q_s, options) for i, q_s in enumerate(truth["points"])]:
+                job.result()
+        write_json(FILE, truth)
+        print(lens.name, "noise in ln L:", np.sqrt(log_likelihoods(records)[1]).round(2), flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,90 @@
+import pytest
+from conftest import changed
+
+from quadpk import QuadpkError, load_lens, load_run, shipped_lenses
+from quadpk.catalogue import lens_file, load_lenses
+
+HE0435 = lens_file("HE0435").read_text()
+ERRORS = "relative_sd = { A = 0.05, B = 0.049, C = 0.048, D = 0.056 }"
+
+
+def test_eleven_lenses_ship_with_their_citations():
+    lenses = load_lenses([])
+    assert [lens.name for lens in lenses] == shipped_lenses()
+    assert len(lenses) == 11
+    assert all({"astrometry", "fluxes"} <= set(lens.references) for lens in lenses)
+
+
+def test_names_are_found_in_any_case_and_counted_once():
+    assert load_lens("he0435") == load_lens("HE0435")
+    with pytest.raises(QuadpkError, match="Did you mean HE0435"):
+        load_lens("HE435")
+    with pytest.raises(QuadpkError, match="twice"):
+        load_lenses(["HE0435", changed("B1422", name="he0435")])
+
+
+@pytest.mark.parametrize("saved", [HE0435.replace("\n", "\r\n"), "\ufeff" + HE0435, HE0435.replace("\n\n", "\n \n\t\n")], ids=["crlf", "bom", "blanks"])
+def test_a_lens_file_as_editors_save_it(tmp_path, saved):
+    (tmp_path / "lens.toml").write_bytes(saved.encode())
+    assert load_lens(tmp_path / "lens.toml") == load_lens("HE0435")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("z_source =", "z_sorce =", "unknown key 'z_sorce'. Did you mean z_source"),
+        ("z_source = 1.69", "z_source = 0.3", "z_source: 0.3 is not behind the lens"),
+        ("z_source = 1.69", "z_source = 1,69", "not valid TOML.*line"),
+        ("z_source = 1.69", "z_source = true", "z_source: .*number"),
+        ("x = 0.306", "x = nan", r"images\[2\].x: .*finite"),
+        ('    { label = "D", x = -0.384, y = 1.026, position_sd = 0.005 },\n', "", "images: .*at least 4"),
+        ('label = "D"', 'label = "A"', "two are labelled A"),
+        ("shear = [0.015, 0.17]", "shear = [0.17, 0.015]", "shear: a range is"),
+        ("shear = [0.015, 0.17]", "shear = 0.1", "shear: "),
+        ('name = "HE0435"', 'name = "../HE0435"', "name: "),
+        ("D = 0.", "E = 0.", "no image is labelled E"),
+        (", D = 0.056", "", "photometry: there are values for"),
+        (ERRORS, "covariance = [[1, 2, 0, 0], [2, 1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]]", "positive definite"),
+        ('position = "lensing-corrected"', "", r"satellites\[1\]: it is behind the lens"),
+    ],
+)
+def test_a_wrong_lens_file_names_the_file_field_and_cause(tmp_path, old, new, message):
+    assert old in HE0435
+    (tmp_path / "mine.toml").write_text(HE0435.replace(old, new))
+    with pytest.raises(QuadpkError, match=f"mine.toml: .*{message}"):
+        load_lens(tmp_path / "mine.toml")
+
+
+@pytest.mark.parametrize(("content", "message"), [(HE0435.encode("utf-16"), "UTF-8"), (b"#" * 1_000_001, "limit")], ids=["utf-16", "huge"])
+def test_unreadable_files(tmp_path, content, message):
+    (tmp_path / "mine.toml").write_bytes(content)
+    with pytest.raises(QuadpkError, match=message):
+        load_lens(tmp_path / "mine.toml")
+
+
+def test_options_override_the_run_file_and_its_preset(tmp_path):
+    text = 'preset = "paper"\nlenses = ["B1422", "mine.toml"]\n[simulate]\nrealizations = 5\nseed = 3\nproposal = "focused"'
+    (tmp_path / "run.toml").write_text(text)
+    settings = load_run(tmp_path / "run.toml", {"simulate": {"realizations": 9, "seed": None}})
+    assert settings.lenses == ["B1422", str(tmp_path / "mine.toml")]
+    simulate = settings.simulate
+    assert (simulate.realizations, simulate.seed, simulate.proposal, simulate.concentration_law) == (9, 3, "focused", "paper")
+    assert settings.train.emulator == "kde"
+    assert load_run(tmp_path / "run.toml", {"preset": "default"}).simulate.concentration_law == "default"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("[simulate.fixed]\nbeta = [1, 2]", "simulate.fixed.beta: .*valid number"),
+        ("[infer.priors]\nn_s = [0.5, 1, 1.5]", "infer.priors.n_s: .*at most 2"),
+        ("[infer.priors]\nn_s = [1, 1]", "no width"),
+        ("[infer]\npivot = 2", "give n_s, a_run and b_run"),
+        ("[simulate]\nrealisations = 10", "Did you mean realizations"),
+        ("[simulate]\nrealizations = 1e12", "less than or equal to 1000000000"),
+    ],
+)
+def test_a_wrong_run_file_is_not_half_read(tmp_path, text, message):
+    (tmp_path / "run.toml").write_text(text)
+    with pytest.raises(QuadpkError, match=f"run.toml: .*{message}"):
+        load_run(tmp_path / "run.toml")

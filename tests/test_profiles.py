@@ -1,0 +1,90 @@
+"""The kernel's lens profiles against lenstronomy and closed forms."""
+
+import numpy as np
+import pytest
+from lenstronomy.LensModel.lens_model import LensModel
+from lenstronomy.Util.param_util import phi_q2_ellipticity
+from mpmath import mp
+from numba import njit
+from numpy.testing import assert_allclose
+
+from quadpk.simulate import tnfw
+from quadpk.simulate.elementary import log
+from quadpk.simulate.lanes import double, load, single, store
+from quadpk.simulate.macromodel import epl_series, galaxy_kick, series_length
+from quadpk.simulate.records import DRAW
+
+
+@njit(error_model="numpy")
+def _convergences(squared, tau, mean, radial):
+    t, one = single(tau), single(1)
+    for i in range(0, len(squared), 16):
+        one_mean, one_radial = tnfw.mean_convergence(load(squared, i), one, t, 1 / t, log(t), (t / (t * t + 1)) * (t / (t * t + 1)))
+        store(mean, i, one_mean)
+        store(radial, i, one_radial)
+
+
+def convergences(x, tau):
+    """κ̄ and κ for r_s = 1 and 4κ_s = 1."""
+    squared = np.resize(np.square(x), len(x) + -len(x) % 16).astype(np.float32)
+    mean, radial = np.empty_like(squared), np.empty_like(squared)
+    _convergences(squared, tau, mean, radial)
+    return mean[: len(x)], (mean + radial * np.maximum(squared, 1e-16) / 2)[: len(x)]
+
+
+def exact_mean(x, tau):
+    with mp.workdps(60):
+        x, t = mp.mpf(x), mp.mpf(tau)
+        f, s = mp.re(mp.acos(1 / x) / mp.sqrt(mp.mpc(x * x - 1))), mp.sqrt(t * t + x * x)
+        mass = (t * t - 1 + 2 * x * x) * abs(f) + t * mp.pi + (t * t - 1) * mp.log(t) + s * ((t - 1 / t) * mp.log(x / (s + t)) - mp.pi)
+        return float(mass * (t / (t * t + 1) / x) ** 2)
+
+
+@pytest.mark.parametrize("tau", [1e-5, 0.01, 0.5, 1.0, 50.0, 1e6])
+def test_float32_form_matches_the_closed_form_in_60_digits(tau):
+    x = np.geomspace(max(1e-5 * min(tau, 1), 1e-8), 30 * tau, 64)
+    assert_allclose(convergences(x, tau)[0], [exact_mean(value, tau) for value in x], rtol=1e-4)
+
+
+@pytest.mark.parametrize("tau", [0.5, 1.0, 50.0])
+def test_deflection_and_convergence_match_lenstronomy(tau):
+    x, model = np.geomspace(0.01, 100, 48), LensModel(["TNFW"])
+    kwargs = [{"Rs": 1.0, "alpha_Rs": 1 - np.log(2), "r_trunc": tau}]
+    mean, local = convergences(x, tau)
+    assert_allclose(mean * x, model.alpha(x, 0 * x, kwargs)[0], rtol=2e-4)
+    assert_allclose(local / mean, model.kappa(x, 0 * x, kwargs) / mean, atol=2e-4)
+
+
+def test_profile_is_finite_at_the_centre_and_continuous_at_the_scale_radius():
+    mean, local = convergences(np.array([0, 1e-8, 1 - 1e-6, 1 - 1e-9, 1, 1 + 1e-9, 1 + 1e-6]), 10.0)
+    assert np.isfinite([mean, local]).all()
+    assert mean[0] == pytest.approx(exact_mean(1e-8, 10.0), rel=1e-5) == mean[1]
+    assert_allclose(mean[2:], mean[4], rtol=2e-5)
+    assert_allclose(local[2:], local[4], rtol=1e-4)
+
+
+@pytest.mark.parametrize("tau", [0.01, 0.5, 1.0, 50.0])
+def test_truncated_profile_is_positive_and_holds_its_total_mass(tau):
+    x = np.geomspace(1e-4, 100 * max(tau, 1), 160)
+    mean, local = convergences(x, tau)
+    assert (local > -1e-4 * mean).all()  # zero, to rounding, far outside r_t
+    total = (tau / (tau**2 + 1)) ** 2 * ((tau**2 - 1) * np.log(tau) + tau * np.pi - (tau**2 + 1))
+    assert mean[-1] * x[-1] ** 2 == pytest.approx(total, rel=1e-3)
+
+
+@njit(error_model="numpy")
+def _galaxy(x, y, draws, model):
+    kick = galaxy_kick(load(x, 0), load(y, 0), double(model[0]), double(model[3]), double(model[4]), draws[0], series_length(model))
+    store(x, 0, kick[0])
+    store(y, 0, kick[1])
+    return x, y
+
+
+@pytest.mark.parametrize(("q", "gamma"), [(0.45, 1.9), (0.45, 2.2), (0.99, 2.0), (0.12, 2.05)])
+def test_power_law_and_multipole_match_lenstronomy(q, gamma):
+    x, y = np.random.default_rng(0).uniform(-2, 2, (2, 16))
+    draws, (e1, e2) = np.zeros(1, DRAW), phi_q2_ellipticity(0.7, q)
+    draws["gamma"], draws["a4"], draws["series"] = gamma, 0.01, epl_series(np.array([gamma]))
+    kwargs = [{"theta_E": 1.3, "gamma": gamma, "e1": e1, "e2": e2}, {"m": 4, "a_m": 0.01, "phi_m": 0.7}]
+    expected = LensModel(["EPL", "MULTIPOLE"]).alpha(x, y, kwargs)
+    assert_allclose(_galaxy(x, y, draws, np.array([1.3, 0, 0, e1, e2, 0])), expected, atol=1e-6)
