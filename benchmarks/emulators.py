@@ -21,7 +21,8 @@ from truth import FILE, log_likelihoods
 from quadpk import TrainSettings, load_emulators, open_banks
 from quadpk.emulator import kde
 from quadpk.emulator.fitting import fit_emulator
-from quadpk.emulator.likelihood import log_density_weight, over_rows, to_unit_box
+from quadpk.emulator.likelihood import over_rows, to_unit_box
+from quadpk.emulator.mean_weight import log_mean_weight
 from quadpk.emulator.weights import Measurement, log_magnifications
 
 KDE_WIDTHS = np.geomspace(0.03, 3, 11)
@@ -49,7 +50,7 @@ def predictions(bank, size, kinds, q_s):
         emulator = fit_emulator(bank, TrainSettings(emulator=kind), columns, emulator and emulator.arrays)
         found[kind] = emulator.log_likelihood(q_s)
         if kind == "neural":
-            found["neural, uncorrected"] = over_rows(log_density_weight, (), emulator.arrays, to_unit_box(bank.parameters, q_s))
+            found["neural, uncorrected"] = over_rows(log_mean_weight, (), emulator.arrays, to_unit_box(bank.parameters, q_s))
         if kind == "kde":
             found["kde, cross-validated"] = cross_validated_kde(emulator, columns).log_likelihood(q_s)
     return found

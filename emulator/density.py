@@ -6,7 +6,9 @@ The functions take the array library, torch or JAX, as `xp`. Training and infere
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
+from jax.nn import logsumexp
 
 from ..theory.cosmology import Array
 
@@ -34,14 +36,8 @@ def squash(log_ratios: np.ndarray, centre: np.ndarray) -> np.ndarray:
     return log_ratios + np.sign(offset) * (np.log1p(beyond) - beyond)
 
 
-def log_sum_exp(xp: Any, values: Array, axis: Any) -> Array:
-    return (xp.logsumexp if hasattr(xp, "logsumexp") else _jax_log_sum_exp)(values, axis)
-
-
-def _jax_log_sum_exp(values: Array, axis: Any) -> Array:
-    from jax.nn import logsumexp
-
-    return logsumexp(values, axis)
+def log_sum_exp(xp: Any, values: Array, axis: int) -> Array:
+    return logsumexp(values, axis) if xp is jnp else xp.logsumexp(values, axis)
 
 
 def mixture(xp: Any, arrays: Mapping[str, Array], unit: Array) -> Mixture:
@@ -69,7 +65,7 @@ def mixture(xp: Any, arrays: Mapping[str, Array], unit: Array) -> Mixture:
     )
 
 
-def _log_kernel(xp: Any, factor: Any, r0: Array, r1: Array, r2: Array) -> Array:
+def log_kernel(xp: Any, factor: Any, r0: Array, r1: Array, r2: Array) -> Array:
     """ln of exp(−rᵀΣ⁻¹r/2)/√det Σ."""
     (s0,), (l10, s1), (l20, l21, s2) = factor
     z0 = r0 / s0
@@ -81,26 +77,5 @@ def _log_kernel(xp: Any, factor: Any, r0: Array, r1: Array, r2: Array) -> Array:
 def log_outcome_density(xp: Any, model: Mixture, solved: Array, log_ratios: Array) -> Array:
     """(member, row): of being solved with `log_ratios`, which are (…, 3, row), or else of being unsolved."""
     residuals = (log_ratios[..., i : i + 1, :] - model.mean[i] for i in range(3))
-    density = log_sum_exp(xp, model.log_weight + _log_kernel(xp, model.factor, *residuals), 1)
+    density = log_sum_exp(xp, model.log_weight + log_kernel(xp, model.factor, *residuals), 1)
     return xp.where(solved, density - 1.5 * float(np.log(2 * np.pi)), model.log_unsolved)
-
-
-def log_mean_weight(xp: Any, arrays: Mapping[str, Array], unit: Array) -> Array:
-    """(member, row): the mixture integrated against the measurement's `error_nodes`."""
-    model = mixture(xp, arrays, unit)
-    # Axes are (node, member, component, row).
-    a = xp.moveaxis(arrays["node_whitening"], 0, -1)[..., None, None, None]
-    centre = arrays["node_centre"].T[..., None, None, None]
-    residuals = (sum(a[i, k] * model.mean[k] for k in range(3)) - centre[i] for i in range(3))
-    b = [[sum(a[i, k] * model.factor[k][j] for k in range(j, 3)) for j in range(3)] for i in range(3)]
-
-    def covariance(i: int, j: int) -> Array:  # of the whitened model plus the whitened error
-        return sum(b[i][k] * b[j][k] for k in range(3)) + (i == j)
-
-    s0 = xp.sqrt(covariance(0, 0))
-    l10, l20 = covariance(1, 0) / s0, covariance(2, 0) / s0
-    s1 = xp.sqrt(xp.maximum(covariance(1, 1) - l10**2, 0.5))  # at least 1, but for rounding
-    l21 = (covariance(2, 1) - l20 * l10) / s1
-    s2 = xp.sqrt(xp.maximum(covariance(2, 2) - l20**2 - l21**2, 0.5))
-    terms = _log_kernel(xp, ((s0,), (l10, s1), (l20, l21, s2)), *residuals)
-    return log_sum_exp(xp, terms + model.log_weight + arrays["node_log_height"][:, None, None, None], (0, 2))

@@ -15,7 +15,8 @@ from .density import LINEAR_WITHIN
 from .error_quadrature import error_nodes
 from .fit_density import fit_density
 from .fit_gp import fit_gp
-from .likelihood import Emulator, log_density_weight, over_rows, to_unit_box
+from .likelihood import Emulator, over_rows, to_unit_box
+from .mean_weight import log_mean_weight
 from .validation import Rows, validate
 from .weights import Measurement, log_magnifications
 
@@ -60,7 +61,7 @@ def fit_at_observed(
     if kind == "gp":
         return _single(fit_gp(unit, rows.weights, _GP_AMPLITUDE, seed)), None
     if kind == "neural":
-        correction = fit_gp(unit, rows.weights, _CORRECTION_AMPLITUDE, seed, lambda x: over_rows(log_density_weight, (), density, x))
+        correction = fit_gp(unit, rows.weights, _CORRECTION_AMPLITUDE, seed, lambda x: over_rows(log_mean_weight, (), density, x))
         return _single(correction), None
     importance = np.exp(-rows.log_proposal.astype(float))
     importance /= importance.mean()

@@ -15,7 +15,8 @@ from ..halo_model import Bounds
 from ..lens import Lens
 from ..settings import EmulatorKind, Physics
 from ..theory.cosmology import Array
-from . import density, gp, kde
+from . import gp, kde
+from .mean_weight import ensemble_variance, log_mean_weight
 from .validation_record import Validation
 
 _ROUNDING = 1e-5  # of the box's width, for values on its edge in float32
@@ -46,22 +47,16 @@ def to_unit_box(parameters: Bounds, values: Mapping[str, Array] | Array) -> Arra
     return unit
 
 
-def log_density_weight(arrays: Mapping[str, Array], unit: Array) -> Array:
-    """The neural ensemble's own estimate of ln L at one point, with no correction."""
-    return jax.nn.logsumexp(density.log_mean_weight(jnp, arrays, unit[:, None])) - np.log(density.MEMBERS)
-
-
 def _log_likelihood(kind: EmulatorKind, arrays: Mapping[str, Array], unit: Array) -> Array:
     if kind == "kde":
         return kde.log_density(arrays, unit) + arrays["kde_log_level"]
-    return gp.mean(arrays, unit) + (log_density_weight(arrays, unit) if kind == "neural" else 0)
+    return gp.mean(arrays, unit) + (log_mean_weight(arrays, unit) if kind == "neural" else 0)
 
 
 def _error(kind: EmulatorKind, arrays: Mapping[str, Array], unit: Array) -> Array:
     if kind == "kde":
         return jnp.nan * unit[0]
-    members = density.log_mean_weight(jnp, arrays, unit[:, None])
-    return jnp.sqrt(gp.variance(arrays, unit) + (members.var(ddof=1) / len(members) if kind == "neural" else 0))
+    return jnp.sqrt(gp.variance(arrays, unit) + (ensemble_variance(arrays, unit) if kind == "neural" else 0))
 
 
 @partial(jax.jit, static_argnums=(0, 1))

@@ -1,0 +1,160 @@
+"""quadpk's speed, beside the fastest public pipeline.
+
+    make bench ARGS="peer lenses scaling startup memory emulators"
+
+With no names, every section runs. Run it on an otherwise idle machine.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from populations import LCDM, prior_draw
+
+import quadpk
+from quadpk.settings import Physics
+
+HEADLINE = ("HE0435", "WGD2038", "B1422")
+AT_LCDM = [f"--set={name}={value}" for name, value in LCDM.items()]
+ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+
+
+class Cost(NamedTuple):
+    cpu_s: float
+    wall_s: float
+    peak_mb: float
+
+
+def measure(arguments, **environment):
+    """A whole Python process, from its start."""
+    start = time.perf_counter()
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    job = subprocess.Popen([sys.executable, *map(str, arguments)], env=os.environ | environment, **quiet)
+    _, status, usage = os.wait4(job.pid, 0)
+    if status:
+        raise subprocess.CalledProcessError(status, job.args)
+    return Cost(usage.ru_utime + usage.ru_stime, time.perf_counter() - start, usage.ru_maxrss / 1024)
+
+
+def simulate(lens, rows, *options, **environment):
+    with tempfile.TemporaryDirectory() as folder:
+        return measure(["-m", "quadpk", "simulate", lens, "-n", rows, "--out", folder, *options], **environment)
+
+
+def table(*headings):
+    print(f"\n| {' | '.join(headings)} |\n" + "|---" * len(headings) + "|")
+
+
+def row(*cells):
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def peer_seconds(lens, *options):
+    command = [sys.executable, Path(__file__).with_name("peer_pipeline.py"), "--lenses", lens, *options]
+    lines = subprocess.run(command, env=os.environ | ONE_THREAD, check=True, capture_output=True).stdout.splitlines()
+    return np.mean([json.loads(line)["total"] for line in lines])
+
+
+def peer():
+    """Our time includes the process's start-up; the peer's does not."""
+    table("lens", "quadpk, µs", "`tuned_decoupled`, s", "ratio", "`tuned` with every halo, s", "ratio")
+    ratios = []
+    for lens in HEADLINE:
+        ours = simulate(lens, 100_000, "--workers=1", *AT_LCDM).cpu_s / 100_000
+        fast = peer_seconds(lens, "--routes=tuned_decoupled", "-n20")
+        exact = peer_seconds(lens, "--routes=tuned", "--all-halos", "-n4")
+        ratios.append((fast / ours, exact / ours))
+        row(lens, f"{1e6 * ours:.0f}", f"{fast:.3f}", f"{fast / ours:,.0f}", f"{exact:.2f}", f"{exact / ours:,.0f}")
+    fast, exact = np.exp(np.log(ratios).mean(axis=0))
+    row("geometric mean", "", "", f"**{fast:,.0f}**", "", f"**{exact:,.0f}**")
+
+
+def lenses():
+    from quadpk.simulate.simulator import Simulator
+
+    def milliseconds(simulator, rows):
+        start = time.thread_time()
+        simulator.columns(rows)
+        return 1e3 * (time.thread_time() - start) / len(rows)
+
+    table("lens", "halos in ΛCDM", "ΛCDM, ms", "q_p prior, ms", "q_s box, ms", "slowest 20 rows of the box, s")
+    means, rng = [], np.random.default_rng(5)
+    for lens in map(quadpk.load_lens, quadpk.shipped_lenses()):
+        at_lcdm, in_box = Simulator(lens, Physics(seed=5, fixed=LCDM)), Simulator(lens, Physics(seed=5, proposal="uniform"))
+        halos = at_lcdm.columns(range(200))["halo_count"].mean()
+        prior = [milliseconds(Simulator(lens, Physics(seed=i, fixed=prior_draw(rng))), range(20)) for i in range(50)]
+        box = [milliseconds(in_box, range(start, start + 20)) for start in range(0, 1000, 20)]
+        means.append([milliseconds(at_lcdm, range(1000)), np.mean(prior), np.mean(box)])
+        row(lens.name, f"{halos:,.0f}", *(f"{mean:.2f}" for mean in means[-1]), f"{0.02 * max(box):.2f}")
+    row("mean", "", *(f"{mean:.2f}" for mean in np.mean(means, axis=0)), "")
+
+
+def scaling():
+    def api(workers):
+        with tempfile.TemporaryDirectory() as folder:
+            start = time.perf_counter()
+            quadpk.simulate_banks(folder, ["HE0435"], quadpk.SimulateSettings(realizations=20_000, workers=workers))
+            return time.perf_counter() - start
+
+    table("HE0435", "one core, s", "two cores, s", "gain")
+    quadpk.simulate_banks  # noqa: B018  (imports the stage before the clock starts)
+    for label, run in {"command, 40,000 rows": lambda n: simulate("HE0435", 40_000, f"--workers={n}").wall_s, "Python, 20,000 rows": api}.items():
+        two, one = run(2), run(1)
+        row(label, f"{one:.1f}", f"{two:.1f}", f"{one / two:.2f}")
+
+
+def startup():
+    table("start-up", "s")
+    row("`quadpk --help`", f"{measure(['-m', 'quadpk', '--help']).wall_s:.2f}")
+    row("100 realizations, warm cache", f"{simulate('HE0435', 100).wall_s:.1f}")
+    with tempfile.TemporaryDirectory() as cache:
+        row("100 realizations, cold compile", f"{simulate('HE0435', 100, NUMBA_CACHE_DIR=cache).wall_s:.1f}")
+
+
+def memory():
+    table("peak memory, two workers", "MB")
+    for rows in (100_000, 1_000_000):
+        row(f"WGD2038, {rows:,} rows", f"{simulate('WGD2038', rows, '--workers=2').peak_mb:.0f}")
+    row("MG0414, the most halos, 5,000 rows of the box", f"{simulate('MG0414', 5000, '--workers=2', '--preset=paper').peak_mb:.0f}")
+
+
+def emulators():
+    import jax
+
+    table("`quadpk train`, one lens", "s", "MB")
+    with tempfile.TemporaryDirectory() as folder:
+        for rows in (300_000, 3_000_000):
+            # Few halos make the rows cheap to simulate, and no cheaper to learn.
+            settings = quadpk.SimulateSettings(realizations=rows, fixed={"source_fwhm_pc": 25})
+            faint = {"log10_host_mass": {"mean": 11, "sd": 0}, "einstein_radius": 0.2}
+            quadpk.simulate_banks(folder, [quadpk.Lens(**quadpk.load_lens("WGD2038").fields() | faint)], settings)
+            cost = measure(["-m", "quadpk", "train", folder])
+            row(f"{rows:,} rows", f"{cost.wall_s:.0f}", f"{cost.peak_mb:.0f}")
+        joint = quadpk.JointLikelihood(quadpk.load_emulators(folder) * 11)
+    evaluate, point, times = jax.jit(jax.value_and_grad(joint)), jax.numpy.array(list(LCDM.values())), []
+    for _ in range(1000):
+        start = time.perf_counter()
+        jax.block_until_ready(evaluate(point))
+        times.append(time.perf_counter() - start)
+    print(f"\nValue and gradient of eleven neural emulators: {1e3 * np.median(times):.2f} ms")
+
+
+def main():
+    sections = {section.__name__: section for section in (peer, lenses, scaling, startup, memory, emulators)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(sections))
+    chosen = [sections[name] for name in parser.parse_args().sections or sections]
+    simulate("WGD2038", 1)  # compile
+    for section in chosen:
+        section()
+
+
+if __name__ == "__main__":
+    main()

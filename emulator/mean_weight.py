@@ -1,0 +1,45 @@
+"""The neural density's likelihood: its mixture integrated against the measurement's `error_nodes`."""
+
+from collections.abc import Mapping
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ..theory.cosmology import Array
+from .density import COMPONENTS, FIELDS, MEMBERS, log_kernel, mixture
+
+
+def _terms(arrays: Mapping[str, Array], unit: Array) -> Array:
+    """ln of each (node, member × component) pair's share of the mean weight."""
+    model = mixture(jnp, arrays, unit[:, None])
+    fields = jnp.stack([model.log_weight, *model.mean, *sum(model.factor, ())]).reshape(FIELDS, 1, -1)
+    # With the broadcast made real, XLA's gradient is five times faster.
+    fields = jnp.broadcast_to(fields, (FIELDS, len(arrays["node_centre"]), MEMBERS * COMPONENTS))
+    log_weight, *fields = jax.lax.optimization_barrier(fields)
+    mean, factor = fields[:3], (fields[3:4], fields[4:6], fields[6:])
+    a, centre = jnp.moveaxis(arrays["node_whitening"], 0, -1)[..., None], arrays["node_centre"].T[..., None]
+    residuals = (sum(a[i, k] * mean[k] for k in range(3)) - centre[i] for i in range(3))
+    b = [[sum(a[i, k] * factor[k][j] for k in range(j, 3)) for j in range(3)] for i in range(3)]
+
+    def covariance(i: int, j: int) -> Array:  # of the whitened model plus the whitened error
+        return sum(b[i][k] * b[j][k] for k in range(3)) + (i == j)
+
+    s0 = jnp.sqrt(covariance(0, 0))
+    l10, l20 = covariance(1, 0) / s0, covariance(2, 0) / s0
+    s1 = jnp.sqrt(jnp.maximum(covariance(1, 1) - l10**2, 0.5))  # at least 1, but for rounding
+    l21 = (covariance(2, 1) - l20 * l10) / s1
+    s2 = jnp.sqrt(jnp.maximum(covariance(2, 2) - l20**2 - l21**2, 0.5))
+    terms = log_kernel(jnp, ((s0,), (l10, s1), (l20, l21, s2)), *residuals)
+    return terms + log_weight + arrays["node_log_height"][:, None]
+
+
+def log_mean_weight(arrays: Mapping[str, Array], unit: Array) -> Array:
+    """The ensemble's estimate of ln L at one point."""
+    return jax.nn.logsumexp(_terms(arrays, unit)) - np.log(MEMBERS)
+
+
+def ensemble_variance(arrays: Mapping[str, Array], unit: Array) -> Array:
+    """Of `log_mean_weight`, from the spread of the members."""
+    members = jax.nn.logsumexp(_terms(arrays, unit).reshape(-1, MEMBERS, COMPONENTS), (0, 2))
+    return members.var(ddof=1) / MEMBERS
