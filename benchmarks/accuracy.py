@@ -13,6 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+from markdown_table import row, table
 from populations import LCDM, box_draw, corner_draw, prior_draw
 
 from quadpk.catalogue import load_lenses
@@ -32,6 +33,7 @@ POPULATIONS = {
     "box": (box_draw, 10, True),
     "corners": (corner_draw, 4, True),
 }
+FIRST_ROW = 1000  # the kernel's tolerances were chosen on earlier rows
 SCATTER_ROWS = 48
 MOST_PAIRS = 2e10  # rows that need more of the reference are counted as "too dense"
 CACHE = Path("out/reference.jsonl")
@@ -54,20 +56,20 @@ def halo_scatter(lens, fixed):
 def compare(lens, population, index, cache):
     draw, _, against_scatter = POPULATIONS[population]
     fixed = draw(np.random.default_rng([zlib.crc32(f"{lens.name} {population}".encode()), index]))
-    row = realization(Simulator(lens, Physics(seed=zlib.crc32(population.encode()), fixed=fixed)), index)
-    key = fingerprint([lens.name, population, index, int(row.result["halo_count"]), row.solved])
+    drawn = realization(Simulator(lens, Physics(seed=zlib.crc32(population.encode()), fixed=fixed)), index)
+    key = fingerprint([lens.name, population, index, int(drawn.result["halo_count"]), drawn.solved])
     if key not in cache:
-        cache[key] = {"solved": brute_force_solves(row), "mu": [np.nan] * 4, "scatter": [0.0] * 3}
-        if row.solved:
+        cache[key] = {"solved": brute_force_solves(drawn), "mu": [np.nan] * 4, "scatter": [0.0] * 3}
+        if drawn.solved:
             with suppress(TooMuchWorkError):
-                cache[key]["mu"] = brute_force_magnifications(row, MOST_PAIRS).tolist()
+                cache[key]["mu"] = brute_force_magnifications(drawn, MOST_PAIRS).tolist()
                 cache[key]["scatter"] = halo_scatter(lens, fixed) if against_scatter else [0.0] * 3
         with CACHE.open("a") as file:
             file.write(json.dumps([key, cache[key]]) + "\n")
     reference = cache[key]
-    error = log_ratios(row.magnifications) - log_ratios(np.array(reference["mu"]))
+    error = log_ratios(drawn.magnifications) - log_ratios(np.array(reference["mu"]))
     allowed = np.maximum(0.03 * np.array(reference["scatter"]), 0.003)
-    return [row.solved, reference["solved"], *error, *(abs(error) / allowed)]
+    return [drawn.solved, reference["solved"], *error, *(abs(error) / allowed)]
 
 
 def print_row(label, results):
@@ -75,11 +77,17 @@ def print_row(label, results):
     compared = solved & np.isfinite(results[:, 2])
     errors, shares = 100 * results[compared, 2:5], results[compared, 5:]
     mean_error = errors.mean(axis=1).std() / np.sqrt(len(errors))
-    print(
-        f"| {label} | {len(results)} | {(solved & ~compared).sum()} | {np.median(abs(errors)):.3f} | {np.percentile(abs(errors), 95):.2f} "
-        f"| {errors.mean():+.3f} ± {mean_error:.3f} | {np.median(shares):.2f} | {np.percentile(shares, 95) / 5:.2f} "
-        f"| {solved.mean():.3f} | {results[:, 1].mean():.3f} |",
-        flush=True,
+    row(
+        label,
+        f"{len(results)}",
+        f"{(solved & ~compared).sum()}",
+        f"{np.median(abs(errors)):.3f}",
+        f"{np.percentile(abs(errors), 95):.2f}",
+        f"{errors.mean():+.3f} ± {mean_error:.3f}",
+        f"{np.median(shares):.2f}",
+        f"{np.percentile(shares, 95) / 5:.2f}",
+        f"{solved.mean():.3f}",
+        f"{results[:, 1].mean():.3f}",
     )
 
 
@@ -92,17 +100,25 @@ def main():
     CACHE.parent.mkdir(exist_ok=True)
     CACHE.touch()
     cache, lenses = dict(map(json.loads, CACHE.read_text().splitlines())), load_lenses([])
-    print("| population | rows | too dense | median % | 95th % | mean signed % | median / limit | 95th / limit | solved | by reference |")
-    print("|---" * 10 + "|")
-    near_lcdm = []
+    errors = ["median %", "95th %", "mean signed %", "median / limit", "95th / limit"]
+    table("population", "rows", "too dense", *errors, "solved", "by reference")
+    near_lcdm, elsewhere = [], []
     for population in options.populations:
         _, rows, against_scatter = POPULATIONS[population]
-        cases = [(lens, population, i, cache) for lens in lenses for i in range(round(rows * options.scale))]
+        cases = [
+            (lens, population, FIRST_ROW + i, cache)
+            for lens in lenses
+            for i in range(round(rows * options.scale))
+        ]
         with ThreadPoolExecutor(options.workers) as pool:
             results = np.array(list(pool.map(lambda case: compare(*case), cases)), dtype=float)
         print_row(population, results)
-        if not against_scatter:
+        if against_scatter:
+            elsewhere.append(results)
+        else:
             near_lcdm.append(results.reshape(len(lenses), -1, results.shape[-1]))
+    if elsewhere:
+        print_row("all the rest", np.concatenate(elsewhere))
     if near_lcdm:
         by_lens = np.concatenate(near_lcdm, axis=1)
         print_row("all near ΛCDM", np.concatenate(by_lens))

@@ -14,6 +14,7 @@ from dataclasses import replace
 
 import numpy as np
 import torch
+from markdown_table import row, table
 from populations import prior_draw
 from sklearn.model_selection import GroupKFold
 from truth import FILE, log_likelihoods
@@ -30,9 +31,14 @@ KDE_WIDTHS = np.geomspace(0.03, 3, 11)
 
 def cross_validated_kde(emulator, columns):
     """The KDE at the width that best predicts held-out kept rows. Copies of one row stay in one fold."""
-    unit, importance = to_unit_box(emulator.parameters, columns), np.exp(-columns["log_proposal"].astype(float))
+    unit, importance = (
+        to_unit_box(emulator.parameters, columns),
+        np.exp(-columns["log_proposal"].astype(float)),
+    )
     importance /= importance.mean()
-    times_kept, _ = kde.accept(Measurement(emulator.lens), log_magnifications(columns), columns["solved"], importance, 0)
+    times_kept, _ = kde.accept(
+        Measurement(emulator.lens), log_magnifications(columns), columns["solved"], importance, 0
+    )
     kept, scores = np.flatnonzero(times_kept), np.zeros(len(KDE_WIDTHS))
     for train, test in GroupKFold(3, shuffle=True, random_state=0).split(kept, groups=kept):
         train, test = kept[train], kept[test][:1000]
@@ -50,14 +56,16 @@ def predictions(bank, size, kinds, q_s):
         emulator = fit_emulator(bank, TrainSettings(emulator=kind), columns, emulator and emulator.arrays)
         found[kind] = emulator.log_likelihood(q_s)
         if kind == "neural":
-            found["neural, uncorrected"] = over_rows(log_mean_weight, (), emulator.arrays, to_unit_box(bank.parameters, q_s))
+            found["neural, uncorrected"] = over_rows(
+                log_mean_weight, (), emulator.arrays, to_unit_box(bank.parameters, q_s)
+            )
         if kind == "kde":
             found["kde, cross-validated"] = cross_validated_kde(emulator, columns).log_likelihood(q_s)
     return found
 
 
 def excess_variances(predicted, truth, variance, near):
-    """Squared errors less the truth's variance, and their weights. The constant is fitted to the near points."""
+    """Squared errors less the truth's variance, and their weights. The near points set the constant."""
     weights = 1 / (variance + 0.05**2)
     share = weights * near / (weights * near).sum()
     errors = predicted - truth - (predicted - truth) @ share
@@ -85,17 +93,22 @@ def main():
     options = parser.parse_args()
     torch.set_num_threads(1)
     truth = json.loads(FILE.read_text())
-    q_s, banks = np.array([list(point.values()) for point in truth["points"]]), open_banks(options.folder, truth["lenses"])
+    q_s, banks = (
+        np.array([list(point.values()) for point in truth["points"]]),
+        open_banks(options.folder, truth["lenses"]),
+    )
     near = near_peak(options.joint, q_s) if options.joint else np.ones(len(q_s), bool)
-    print(f"{near.sum()} of {len(near)} points are near the peak.\n")
-    print("| rows | emulator |", " | ".join(bank.lens.name for bank in banks), "| near the peak | elsewhere |")
-    print("|---" * (len(banks) + 4) + "|")
+    print(f"{near.sum()} of {len(near)} points are near the peak.")
+    table("rows", "emulator", *(bank.lens.name for bank in banks), "near the peak", "elsewhere")
     for size in options.sizes:
         found = [predictions(bank, size, options.kinds, q_s) for bank in banks]
         for kind in found[0]:
-            parts = [excess_variances(x[kind], *log_likelihoods(truth["lenses"][b.lens.name]), near) for x, b in zip(found, banks)]
+            parts = [
+                excess_variances(x[kind], *log_likelihoods(truth["lenses"][b.lens.name]), near)
+                for x, b in zip(found, banks)
+            ]
             cells = [*(rms([part], near) for part in parts), rms(parts, near), rms(parts, ~near)]
-            print(f"| {size:,} | {kind} | {' | '.join(cells)} |", flush=True)
+            row(f"{size:,}", kind, *cells)
 
 
 if __name__ == "__main__":

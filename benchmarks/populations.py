@@ -15,7 +15,9 @@ def named(q_s):
 
 
 def mapped(q_p, slope_offset=0.0, amplitude_offset=0.0, subhalo_ratio=0.0):
-    q_s = _MAP(np.exp(spectrum.log_power_ratio(np.array(q_p), _MAP.k_per_mpc, 1.0)), slope_offset, amplitude_offset)
+    q_s = _MAP(
+        np.exp(spectrum.log_power_ratio(np.array(q_p), _MAP.k_per_mpc, 1.0)), slope_offset, amplitude_offset
+    )
     return named([*q_s, 0.05 * (q_s[0] + subhalo_ratio)])
 
 

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from markdown_table import row, table
 from populations import LCDM, prior_draw
 
 import quadpk
@@ -45,20 +46,16 @@ def measure(arguments, **environment):
 
 def simulate(lens, rows, *options, **environment):
     with tempfile.TemporaryDirectory() as folder:
-        return measure(["-m", "quadpk", "simulate", lens, "-n", rows, "--out", folder, *options], **environment)
-
-
-def table(*headings):
-    print(f"\n| {' | '.join(headings)} |\n" + "|---" * len(headings) + "|")
-
-
-def row(*cells):
-    print(f"| {' | '.join(cells)} |", flush=True)
+        return measure(
+            ["-m", "quadpk", "simulate", lens, "-n", rows, "--out", folder, *options], **environment
+        )
 
 
 def peer_seconds(lens, *options):
     command = [sys.executable, Path(__file__).with_name("peer_pipeline.py"), "--lenses", lens, *options]
-    lines = subprocess.run(command, env=os.environ | ONE_THREAD, check=True, capture_output=True).stdout.splitlines()
+    lines = subprocess.run(
+        command, env=os.environ | ONE_THREAD, check=True, capture_output=True
+    ).stdout.splitlines()
     return np.mean([json.loads(line)["total"] for line in lines])
 
 
@@ -71,7 +68,14 @@ def peer():
         fast = peer_seconds(lens, "--routes=tuned_decoupled", "-n20")
         exact = peer_seconds(lens, "--routes=tuned", "--all-halos", "-n4")
         ratios.append((fast / ours, exact / ours))
-        row(lens, f"{1e6 * ours:.0f}", f"{fast:.3f}", f"{fast / ours:,.0f}", f"{exact:.2f}", f"{exact / ours:,.0f}")
+        row(
+            lens,
+            f"{1e6 * ours:.0f}",
+            f"{fast:.3f}",
+            f"{fast / ours:,.0f}",
+            f"{exact:.2f}",
+            f"{exact / ours:,.0f}",
+        )
     fast, exact = np.exp(np.log(ratios).mean(axis=0))
     row("geometric mean", "", "", f"**{fast:,.0f}**", "", f"**{exact:,.0f}**")
 
@@ -84,12 +88,20 @@ def lenses():
         simulator.columns(rows)
         return 1e3 * (time.thread_time() - start) / len(rows)
 
-    table("lens", "halos in ΛCDM", "ΛCDM, ms", "q_p prior, ms", "q_s box, ms", "slowest 20 rows of the box, s")
+    table(
+        "lens", "halos in ΛCDM", "ΛCDM, ms", "q_p prior, ms", "q_s box, ms", "slowest 20 rows of the box, s"
+    )
     means, rng = [], np.random.default_rng(5)
     for lens in map(quadpk.load_lens, quadpk.shipped_lenses()):
-        at_lcdm, in_box = Simulator(lens, Physics(seed=5, fixed=LCDM)), Simulator(lens, Physics(seed=5, proposal="uniform"))
+        at_lcdm, in_box = (
+            Simulator(lens, Physics(seed=5, fixed=LCDM)),
+            Simulator(lens, Physics(seed=5, proposal="uniform")),
+        )
         halos = at_lcdm.columns(range(200))["halo_count"].mean()
-        prior = [milliseconds(Simulator(lens, Physics(seed=i, fixed=prior_draw(rng))), range(20)) for i in range(50)]
+        prior = [
+            milliseconds(Simulator(lens, Physics(seed=i, fixed=prior_draw(rng))), range(20))
+            for i in range(50)
+        ]
         box = [milliseconds(in_box, range(start, start + 20)) for start in range(0, 1000, 20)]
         means.append([milliseconds(at_lcdm, range(1000)), np.mean(prior), np.mean(box)])
         row(lens.name, f"{halos:,.0f}", *(f"{mean:.2f}" for mean in means[-1]), f"{0.02 * max(box):.2f}")
@@ -100,12 +112,17 @@ def scaling():
     def api(workers):
         with tempfile.TemporaryDirectory() as folder:
             start = time.perf_counter()
-            quadpk.simulate_banks(folder, ["HE0435"], quadpk.SimulateSettings(realizations=20_000, workers=workers))
+            quadpk.simulate_banks(
+                folder, ["HE0435"], quadpk.SimulateSettings(realizations=20_000, workers=workers)
+            )
             return time.perf_counter() - start
 
     table("HE0435", "one core, s", "two cores, s", "gain")
     quadpk.simulate_banks  # noqa: B018  (imports the stage before the clock starts)
-    for label, run in {"command, 40,000 rows": lambda n: simulate("HE0435", 40_000, f"--workers={n}").wall_s, "Python, 20,000 rows": api}.items():
+    for label, run in {
+        "command, 40,000 rows": lambda n: simulate("HE0435", 40_000, f"--workers={n}").wall_s,
+        "Python, 20,000 rows": api,
+    }.items():
         two, one = run(2), run(1)
         row(label, f"{one:.1f}", f"{two:.1f}", f"{one / two:.2f}")
 
@@ -122,7 +139,10 @@ def memory():
     table("peak memory, two workers", "MB")
     for rows in (100_000, 1_000_000):
         row(f"WGD2038, {rows:,} rows", f"{simulate('WGD2038', rows, '--workers=2').peak_mb:.0f}")
-    row("MG0414, the most halos, 5,000 rows of the box", f"{simulate('MG0414', 5000, '--workers=2', '--preset=paper').peak_mb:.0f}")
+    row(
+        "MG0414, the most halos, 5,000 rows of the box",
+        f"{simulate('MG0414', 5000, '--workers=2', '--preset=paper').peak_mb:.0f}",
+    )
 
 
 def emulators():
@@ -134,7 +154,9 @@ def emulators():
             # Few halos make the rows cheap to simulate, and no cheaper to learn.
             settings = quadpk.SimulateSettings(realizations=rows, fixed={"source_fwhm_pc": 25})
             faint = {"log10_host_mass": {"mean": 11, "sd": 0}, "einstein_radius": 0.2}
-            quadpk.simulate_banks(folder, [quadpk.Lens(**quadpk.load_lens("WGD2038").fields() | faint)], settings)
+            quadpk.simulate_banks(
+                folder, [quadpk.Lens(**quadpk.load_lens("WGD2038").fields() | faint)], settings
+            )
             cost = measure(["-m", "quadpk", "train", folder])
             row(f"{rows:,} rows", f"{cost.wall_s:.0f}", f"{cost.peak_mb:.0f}")
         joint = quadpk.JointLikelihood(quadpk.load_emulators(folder) * 11)

@@ -10,6 +10,7 @@ import argparse
 import json
 import time
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -29,21 +30,31 @@ BATCH = 1000
 def points():
     """Prior draws, one in each of 24 equal steps of log10 P(25/Mpc) from −1.5 to 1.5."""
     rng, edges = np.random.default_rng(2112), 10 ** np.linspace(-1.5, 1.5, 25)
-    return [prior_draw(rng, low, high) for low, high in zip(edges, edges[1:])]
+    return [prior_draw(rng, low, high) for low, high in pairwise(edges)]
 
 
 def log_likelihoods(records):
     """Each point's ln(mean weight), and its variance."""
-    rows, total, squares = (np.array([record[name] for record in records]) for name in ("rows", "sum", "sum_of_squares"))
+    rows, total, squares = (
+        np.array([record[name] for record in records]) for name in ("rows", "sum", "sum_of_squares")
+    )
     return np.log(total / rows), squares / total**2 - 1 / rows
 
 
 def extend(record, lens, index, q_s, options):
     simulator, measurement = Simulator(lens, Physics(seed=1000 + index, fixed=q_s)), Measurement(lens)
-    while record["seconds"] < options.seconds and record["sum"] ** 2 <= options.effective_rows * record["sum_of_squares"]:
+    while (
+        record["seconds"] < options.seconds
+        and record["sum"] ** 2 <= options.effective_rows * record["sum_of_squares"]
+    ):
         start = time.thread_time()
         weights = measurement.weights(simulator.columns(range(record["rows"], record["rows"] + BATCH)))
-        gains = {"rows": BATCH, "sum": weights.sum(), "sum_of_squares": weights @ weights, "seconds": time.thread_time() - start}
+        gains = {
+            "rows": BATCH,
+            "sum": weights.sum(),
+            "sum_of_squares": weights @ weights,
+            "seconds": time.thread_time() - start,
+        }
         record.update({name: record[name] + gain for name, gain in gains.items()})
 
 
@@ -58,7 +69,10 @@ def main():
         empty = [{"rows": 0, "sum": 0.0, "sum_of_squares": 0.0, "seconds": 0.0} for _ in truth["points"]]
         records = truth["lenses"].setdefault(lens.name, empty)
         with ThreadPoolExecutor(available_cores()) as pool:
-            for job in [pool.submit(extend, records[i], lens, i, q_s, options) for i, q_s in enumerate(truth["points"])]:
+            for job in [
+                pool.submit(extend, records[i], lens, i, q_s, options)
+                for i, q_s in enumerate(truth["points"])
+            ]:
                 job.result()
         write_json(FILE, truth)
         print(lens.name, "noise in ln L:", np.sqrt(log_likelihoods(records)[1]).round(2), flush=True)

@@ -35,7 +35,9 @@ def error_nodes(measurement: Measurement) -> dict[str, np.ndarray]:
         totals = held.sum(axis=0)
         means = held.T @ points / totals[:, None]
         offsets = points - means[:, None]
-        covariances = (offsets.mT * held.T[:, None]) @ offsets / totals[:, None, None] + np.diag((0.05 * spread) ** 2)
+        covariances = (offsets.mT * held.T[:, None]) @ offsets / totals[:, None, None] + np.diag(
+            (0.05 * spread) ** 2
+        )
         whitening = np.linalg.inv(np.linalg.cholesky(covariances))
         log_heights = np.log(totals * np.linalg.det(whitening)) - size / 2 * np.log(2 * np.pi)
         shares = softmax(log_heights - 0.5 * ((offsets @ whitening.mT) ** 2).sum(axis=2).T, axis=1)

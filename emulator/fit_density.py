@@ -27,8 +27,15 @@ def fit_density(unit: np.ndarray, solved: np.ndarray, log_mu: np.ndarray, seed: 
     low, centre, high = np.percentile(log_ratios[solved], [16, 50, 84], axis=0)
     scale, log_ratios = np.maximum((high - low) / 2, 0.01), squash(log_ratios, centre)
     inputs = np.hstack([unit, np.sqrt(unit + 0.02)])
-    constants = {"input_mean": inputs.mean(axis=0), "input_sd": inputs.std(axis=0), "ratio_centre": centre, "ratio_scale": scale}
-    start = _initial_weights(inputs.shape[1], (log_ratios[solved] - centre) / scale, scale, solved.mean(), rng)
+    constants = {
+        "input_mean": inputs.mean(axis=0),
+        "input_sd": inputs.std(axis=0),
+        "ratio_centre": centre,
+        "ratio_scale": scale,
+    }
+    start = _initial_weights(
+        inputs.shape[1], (log_ratios[solved] - centre) / scale, scale, solved.mean(), rng
+    )
 
     def tensor(array: np.ndarray) -> torch.Tensor:
         return torch.tensor(array, dtype=torch.float32, device=device)
@@ -37,13 +44,20 @@ def fit_density(unit: np.ndarray, solved: np.ndarray, log_mu: np.ndarray, seed: 
     arrays = learned | {name: tensor(array) for name, array in constants.items()}
     table, steps = tensor(np.column_stack([solved, log_ratios, unit])), training_steps(len(unit))
     groups = [
-        {"params": [x for name, x in learned.items() if "weight" in name], "weight_decay": min(_WEIGHT_DECAY_ROWS / len(unit), 1.0)},
+        {
+            "params": [x for name, x in learned.items() if "weight" in name],
+            "weight_decay": min(_WEIGHT_DECAY_ROWS / len(unit), 1.0),
+        },
         {"params": [x for name, x in learned.items() if "bias" in name], "weight_decay": 0.0},
     ]
     optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, _LEARNING_RATE, steps, pct_start=0.05, cycle_momentum=False)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(
+        optimiser, _LEARNING_RATE, steps, pct_start=0.05, cycle_momentum=False
+    )
     for _ in range(steps):
-        batch = table[torch.from_numpy(rng.integers(len(unit), size=(MEMBERS, _BATCH))).to(device)].mT.contiguous()
+        batch = table[
+            torch.from_numpy(rng.integers(len(unit), size=(MEMBERS, _BATCH))).to(device)
+        ].mT.contiguous()
         model = mixture(torch, arrays, batch[:, 4:])
         optimiser.zero_grad()
         (-log_outcome_density(torch, model, batch[:, 0] > 0, batch[:, 1:4]).mean()).backward()
@@ -66,4 +80,7 @@ def _initial_weights(
     fields[:, 1:4] = rng.choice(standard_ratios, (MEMBERS, COMPONENTS)).mT
     fields[:, 4:7] = np.log(np.outer(scale, np.geomspace(0.3, 4, COMPONENTS)))
     unsolved_odds = np.log((1.001 - solved_share) / solved_share)
-    return weights | {"unsolved_weight": np.zeros((MEMBERS, 1, HIDDEN[-1])), "unsolved_bias": np.full((MEMBERS, 1, 1), unsolved_odds)}
+    return weights | {
+        "unsolved_weight": np.zeros((MEMBERS, 1, HIDDEN[-1])),
+        "unsolved_bias": np.full((MEMBERS, 1, 1), unsolved_odds),
+    }

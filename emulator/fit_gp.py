@@ -24,11 +24,15 @@ _SUMMED_ROWS = 24_000  # enough to average over each cell
 
 
 class _Process(gpytorch.models.ExactGP):
-    def __init__(self, points: torch.Tensor, targets: torch.Tensor, noise: torch.Tensor, amplitude: float) -> None:
+    def __init__(
+        self, points: torch.Tensor, targets: torch.Tensor, noise: torch.Tensor, amplitude: float
+    ) -> None:
         super().__init__(points, targets, gpytorch.likelihoods.FixedNoiseGaussianLikelihood(noise))
         lengths = gpytorch.priors.LogNormalPrior(0.5, 0.7)
         shape = gpytorch.kernels.MaternKernel(2.5, ard_num_dims=points.shape[1], lengthscale_prior=lengths)
-        variance = gpytorch.priors.LogNormalPrior(2 * np.log(amplitude) + 1.5**2, 1.5)  # its mode is amplitude²
+        variance = gpytorch.priors.LogNormalPrior(
+            2 * np.log(amplitude) + 1.5**2, 1.5
+        )  # its mode is amplitude²
         self.mean_module = gpytorch.means.ConstantMean()
         self.covar_module = gpytorch.kernels.ScaleKernel(shape, outputscale_prior=variance)
         self.covar_module.outputscale = amplitude**2
@@ -38,7 +42,9 @@ class _Process(gpytorch.models.ExactGP):
         return gpytorch.distributions.MultivariateNormal(self.mean_module(points), self.covar_module(points))
 
 
-def regress(points: np.ndarray, targets: np.ndarray, noise: np.ndarray, process: Any, steps: int) -> dict[str, np.ndarray]:
+def regress(
+    points: np.ndarray, targets: np.ndarray, noise: np.ndarray, process: Any, steps: int
+) -> dict[str, np.ndarray]:
     """Condition `process` on the targets, after `steps` of tuning its hyperparameters."""
     inputs, outputs = torch.tensor(points), torch.tensor(targets)
     process.set_train_data(inputs, outputs, strict=False)
@@ -53,24 +59,34 @@ def regress(points: np.ndarray, targets: np.ndarray, noise: np.ndarray, process:
             optimiser.step()
     with torch.no_grad():
         marginal = process.likelihood(process.forward(inputs))
-        coefficients = torch.cholesky_solve((outputs - marginal.mean)[:, None], marginal.lazy_covariance_matrix.cholesky().to_dense())
+        coefficients = torch.cholesky_solve(
+            (outputs - marginal.mean)[:, None], marginal.lazy_covariance_matrix.cholesky().to_dense()
+        )
         fitted = {
             "gp_coefficients": coefficients[:, 0],
             "gp_lengths": process.covar_module.base_kernel.lengthscale[0],
             "gp_variance": process.covar_module.outputscale,
             "gp_mean": process.mean_module.constant,
         }
-        return {"gp_points": points, "gp_noise": noise} | {name: x.numpy().copy() for name, x in fitted.items()}
+        return {"gp_points": points, "gp_noise": noise} | {
+            name: x.numpy().copy() for name, x in fitted.items()
+        }
 
 
 def fit_gp(
-    unit: np.ndarray, weights: np.ndarray, amplitude: float, seed: int, log_guess: Callable[[np.ndarray], np.ndarray] | None = None
+    unit: np.ndarray,
+    weights: np.ndarray,
+    amplitude: float,
+    seed: int,
+    log_guess: Callable[[np.ndarray], np.ndarray] | None = None,
 ) -> dict[str, np.ndarray]:
     """ln(mean weight), less `log_guess` if there is one. `amplitude` is how much that is expected to vary."""
     points, rng = warp(unit), np.random.default_rng(seed)
     summed = rng.permutation(len(unit))[:_SUMMED_ROWS]
     cell_count = min(CELLS, len(unit) // 20)
-    cells = MiniBatchKMeans(cell_count, init="random", n_init=1, batch_size=4096, random_state=seed).fit(points[summed])
+    cells = MiniBatchKMeans(cell_count, init="random", n_init=1, batch_size=4096, random_state=seed).fit(
+        points[summed]
+    )
     cell_of = cells.predict(points)
 
     def cell_sums(values: np.ndarray, rows: Any = slice(None)) -> np.ndarray:
@@ -85,7 +101,10 @@ def fit_gp(
     for round_number in range(_ROUNDS):
         counts = base * np.exp(values) + 1e-12
         expected = cell_sums(counts, summed) + 1e-9  # an empty cell gets no weight
-        centres = np.column_stack([cell_sums(counts * column, summed) for column in points[summed].T]) / expected[:, None]
+        centres = (
+            np.column_stack([cell_sums(counts * column, summed) for column in points[summed].T])
+            / expected[:, None]
+        )
         here = _predict(process, fitted, centres) if process else np.full(cell_count, level)
         # Newton's step, shortened where a cell holds far more than expected.
         curvature = np.maximum(expected, observed / 2) if round_number < 2 else expected
@@ -93,7 +112,9 @@ def fit_gp(
         if process is None:
             process = _Process(torch.tensor(centres), torch.tensor(targets), torch.tensor(noise), amplitude)
             process.mean_module.constant = level
-        fitted = regress(centres, targets, noise, process, _HYPERPARAMETER_STEPS * (0 < round_number < _ROUNDS - 2))
+        fitted = regress(
+            centres, targets, noise, process, _HYPERPARAMETER_STEPS * (0 < round_number < _ROUNDS - 2)
+        )
         values = _predict(process, fitted, points[summed])
     return fitted
 
@@ -101,5 +122,8 @@ def fit_gp(
 def _predict(process: Any, fitted: dict[str, np.ndarray], points: np.ndarray) -> np.ndarray:
     known, coefficients = torch.tensor(fitted["gp_points"]), torch.tensor(fitted["gp_coefficients"])
     with torch.no_grad():
-        parts = [process.covar_module(part, known).to_dense() @ coefficients for part in torch.tensor(points).split(500)]
+        parts = [
+            process.covar_module(part, known).to_dense() @ coefficients
+            for part in torch.tensor(points).split(500)
+        ]
     return fitted["gp_mean"] + torch.cat(parts).numpy()

@@ -27,7 +27,9 @@ MOST_HELD_OUT_ROWS = 15_000
 _GP_AMPLITUDE, _CORRECTION_AMPLITUDE = 1.0, 0.1
 
 
-def fit_emulator(bank: Bank, settings: TrainSettings, columns: Columns | None = None, earlier: Columns | None = None) -> Emulator:
+def fit_emulator(
+    bank: Bank, settings: TrainSettings, columns: Columns | None = None, earlier: Columns | None = None
+) -> Emulator:
     """On the bank's rows, or on `columns` in their place.
 
     `earlier` is the arrays of an emulator with the same rows and seed, whose density is kept.
@@ -36,9 +38,17 @@ def fit_emulator(bank: Bank, settings: TrainSettings, columns: Columns | None = 
         raise QuadpkError(f"{bank.folder}: every halo parameter is fixed, so there is nothing to learn.")
     columns = columns or bank.read([*bank.parameters, "solved", *MAGNIFICATIONS, "log_proposal"])
     if (solved := columns["solved"].sum()) < MIN_SOLVED_ROWS:
-        raise QuadpkError(f"{bank.folder}: has {solved} solved rows, and training needs {MIN_SOLVED_ROWS}. Simulate more.")
+        raise QuadpkError(
+            f"{bank.folder}: has {solved} solved rows, and training needs {MIN_SOLVED_ROWS}. Simulate more."
+        )
     measurement, values = Measurement(bank.lens), np.column_stack([columns[name] for name in bank.parameters])
-    rows = Rows(values, columns["solved"], log_magnifications(columns), measurement.weights(columns), columns["log_proposal"])
+    rows = Rows(
+        values,
+        columns["solved"],
+        log_magnifications(columns),
+        measurement.weights(columns),
+        columns["log_proposal"],
+    )
     held_out_count = min(int(HELD_OUT_SHARE * len(values)), MOST_HELD_OUT_ROWS)
     split = train_test_split(*rows, test_size=held_out_count, random_state=settings.seed)
     training, held_out = Rows(*split[::2]), Rows(*split[1::2])
@@ -49,19 +59,32 @@ def fit_emulator(bank: Bank, settings: TrainSettings, columns: Columns | None = 
     density = density or fit_density(unit, training.solved, training.log_mu, settings.seed)
     arrays = _single(density | error_nodes(measurement))
     extra, tolerance = fit_at_observed(settings.emulator, measurement, arrays, unit, training, settings.seed)
-    emulator = Emulator(settings.emulator, bank.lens, bank.physics, bank.parameters, arrays | extra, seed=settings.seed)
+    emulator = Emulator(
+        settings.emulator, bank.lens, bank.physics, bank.parameters, arrays | extra, seed=settings.seed
+    )
     validation = validate(emulator, rows, held_out, to_unit_box(bank.parameters, held_out.values), tolerance)
     return replace(emulator, validation=validation)
 
 
 def fit_at_observed(
-    kind: EmulatorKind, measurement: Measurement, density: Mapping[str, np.ndarray], unit: np.ndarray, rows: Rows, seed: int
+    kind: EmulatorKind,
+    measurement: Measurement,
+    density: Mapping[str, np.ndarray],
+    unit: np.ndarray,
+    rows: Rows,
+    seed: int,
 ) -> tuple[dict[str, np.ndarray], float | None]:
     """The arrays that depend on the observed fluxes, and the ABC tolerance if there is one."""
     if kind == "gp":
         return _single(fit_gp(unit, rows.weights, _GP_AMPLITUDE, seed)), None
     if kind == "neural":
-        correction = fit_gp(unit, rows.weights, _CORRECTION_AMPLITUDE, seed, lambda x: over_rows(log_mean_weight, (), density, x))
+        correction = fit_gp(
+            unit,
+            rows.weights,
+            _CORRECTION_AMPLITUDE,
+            seed,
+            lambda x: over_rows(log_mean_weight, (), density, x),
+        )
         return _single(correction), None
     importance = np.exp(-rows.log_proposal.astype(float))
     importance /= importance.mean()

@@ -43,9 +43,13 @@ def smooth(unit: np.ndarray, masses: np.ndarray, width: float = PAPER_WIDTH) -> 
     """The KDE of rows `unit`, each counted `masses` times. `width` scales the kernel's covariance."""
     unit, masses, size = unit[masses > 0], masses[masses > 0], unit.shape[1]
     if len(unit) <= 2 * size:
-        raise QuadpkError(f"The KDE keeps only {len(unit)} different rows. Simulate at least 20,000 realizations.")
+        raise QuadpkError(
+            f"The KDE keeps only {len(unit)} different rows. Simulate at least 20,000 realizations."
+        )
     bins, bin_of = np.unique(np.minimum(unit * BINS, BINS - 1).astype(np.uint8), axis=0, return_inverse=True)
-    covariance = np.atleast_2d(np.cov(unit.T, aweights=masses)) * width * (NOISE_DRAWS * KEPT) ** (-1 / (size + 4))
+    covariance = (
+        np.atleast_2d(np.cov(unit.T, aweights=masses)) * width * (NOISE_DRAWS * KEPT) ** (-1 / (size + 4))
+    )
     factor = np.linalg.cholesky(covariance)
     return {
         "kde_bins": bins,
@@ -61,14 +65,19 @@ def log_density(arrays: Mapping[str, Array], unit: Array) -> Array:
     offsets = [(arrays["kde_bins"][:, i] + 0.5) / BINS - unit[i] for i in range(size)]
     squared = sum(sum(whitening[i, j] * offsets[j] for j in range(i + 1)) ** 2 for i in range(size))
     log_peak = jnp.log(jnp.diag(whitening) / np.sqrt(2 * np.pi)).sum()
-    return logsumexp(arrays["kde_log_masses"] - 0.5 * squared) + log_peak - jnp.log(_mass_inside(arrays["kde_factor"], unit))
+    return (
+        logsumexp(arrays["kde_log_masses"] - 0.5 * squared)
+        + log_peak
+        - jnp.log(_mass_inside(arrays["kde_factor"], unit))
+    )
 
 
 def _mass_inside(factor: Array, unit: Array) -> Array:
     """Of the kernel about `unit`, by Genz's sequential conditioning, which is smooth in `unit`."""
-    from scipy.stats import qmc
+    from scipy.stats import qmc  # slow to import, and only the KDE needs it here
 
-    uniforms, mass, deviates = qmc.Sobol(len(unit), rng=0).random(_MASS_POINTS).T, jnp.ones(_MASS_POINTS), []
+    uniforms, mass = qmc.Sobol(len(unit), rng=0).random(_MASS_POINTS).T, jnp.ones(_MASS_POINTS)
+    deviates: list[Array] = []
     for i, u in enumerate(uniforms):
         centre = unit[i] + sum(factor[i, j] * deviate for j, deviate in enumerate(deviates))
         low, high = ndtr(-centre / factor[i, i]), ndtr((1 - centre) / factor[i, i])

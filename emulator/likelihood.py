@@ -43,7 +43,9 @@ def to_unit_box(parameters: Bounds, values: Mapping[str, Array] | Array) -> Arra
     if not inside.all():
         first = tuple(np.argwhere(~inside)[0])
         name, (start, end) = list(parameters.items())[first[-1]]
-        raise QuadpkError(f"{name} = {np.asarray(values)[first]:g} is outside the training range, {start} to {end}.")
+        raise QuadpkError(
+            f"{name} = {np.asarray(values)[first]:g} is outside the training range, {start} to {end}."
+        )
     return unit
 
 
@@ -71,7 +73,10 @@ def over_rows(function: Any, options: tuple[Any, ...], arrays: Mapping[str, Arra
         return _over_batch(function, options, arrays, rows).reshape(unit.shape[:-1])
     padded = np.pad(rows, ((0, -len(rows) % _BATCH_ROWS), (0, 0)), mode="edge").astype(np.float32)
     arrays = jax.device_put(dict(arrays))
-    parts = [_over_batch(function, options, arrays, part) for part in padded.reshape(-1, _BATCH_ROWS, rows.shape[1])]
+    parts = [
+        _over_batch(function, options, arrays, part)
+        for part in padded.reshape(-1, _BATCH_ROWS, rows.shape[1])
+    ]
     return np.concatenate(parts)[: len(rows)].reshape(unit.shape[:-1])
 
 
@@ -102,20 +107,30 @@ class JointLikelihood:
 
     def __init__(self, emulators: Sequence[Emulator]) -> None:
         self.parameters = emulators[0].parameters
-        groups = defaultdict(list)
+        groups: dict[Any, list[int]] = defaultdict(list)
         for index, emulator in enumerate(emulators):
             if list(emulator.parameters.items()) != list(self.parameters.items()):
-                raise QuadpkError(f"{emulator.lens.name} and {emulators[0].lens.name} have different parameters.")
+                raise QuadpkError(
+                    f"{emulator.lens.name} and {emulators[0].lens.name} have different parameters."
+                )
             groups[emulator.kind, *(array.shape for array in emulator.arrays.values())].append(index)
         self._order = np.argsort(np.concatenate(list(groups.values())))
         self._stacks = [
-            (key[0], {name: np.stack([emulators[i].arrays[name] for i in group]) for name in emulators[group[0]].arrays})
+            (
+                key[0],
+                {
+                    name: np.stack([emulators[i].arrays[name] for i in group])
+                    for name in emulators[group[0]].arrays
+                },
+            )
             for key, group in groups.items()
         ]
 
     def by_lens(self, values: Mapping[str, Array] | Array) -> Array:
         unit = jnp.asarray(to_unit_box(self.parameters, values), jnp.float32)
-        parts = [jax.vmap(partial(_log_likelihood, kind), (0, None))(stack, unit) for kind, stack in self._stacks]
+        parts = [
+            jax.vmap(partial(_log_likelihood, kind), (0, None))(stack, unit) for kind, stack in self._stacks
+        ]
         return jnp.concatenate(parts)[self._order]
 
     def __call__(self, values: Mapping[str, Array] | Array) -> Array:

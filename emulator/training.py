@@ -14,11 +14,21 @@ from .store import DamagedEmulatorError, emulators_folder, load_emulator, save_e
 
 
 def train_emulators(
-    run_folder: str | Path, lenses: Iterable[str] = (), settings: TrainSettings | None = None, *, progress: bool = False
+    run_folder: str | Path,
+    lenses: Iterable[str] = (),
+    settings: TrainSettings | None = None,
+    *,
+    progress: bool = False,
 ) -> list[Emulator]:
     """Train, validate and store an emulator for each named bank in `run_folder`, or for all of them."""
-    settings, folder, banks = settings or TrainSettings(), emulators_folder(run_folder), open_banks(run_folder, lenses)
-    emulators = {bank.lens.name: kept for bank in banks if (kept := _of_same_rows(folder, bank, settings.seed))}
+    settings, folder, banks = (
+        settings or TrainSettings(),
+        emulators_folder(run_folder),
+        open_banks(run_folder, lenses),
+    )
+    emulators = {
+        bank.lens.name: kept for bank in banks if (kept := _of_same_rows(folder, bank, settings.seed))
+    }
     wanted = {bank.lens.name: (settings.emulator, bank.lens) for bank in banks}
     current = [name for name, emulator in emulators.items() if (emulator.kind, emulator.lens) == wanted[name]]
     if stale := [bank for bank in banks if bank.lens.name not in current]:
@@ -52,7 +62,9 @@ def _a_core_for_each(lenses: int) -> Iterator[ThreadPoolExecutor]:
     from threadpoolctl import threadpool_limits
 
     threads = torch.get_num_threads()
-    pool = ThreadPoolExecutor(min(lenses, available_cores()), initializer=threadpool_limits, initargs=(1, "openmp"))
+    pool = ThreadPoolExecutor(
+        min(lenses, available_cores()), initializer=threadpool_limits, initargs=(1, "openmp")
+    )
     torch.set_num_threads(1)
     try:
         with threadpool_limits(1, "blas"):

@@ -44,5 +44,7 @@ class Validation(Record):
         if self.worst_pull > _WORST_PULL:
             found.append(f"its predicted and observed mean weights differ by {self.worst_pull:.1f}σ")
         if self.classifier_accuracy > _WORST_CLASSIFIER_ACCURACY:
-            found.append(f"a classifier tells its flux ratios from simulated ones {self.classifier_accuracy:.0%} of the time")
+            found.append(
+                f"a classifier tells its flux ratios from simulated ones {self.classifier_accuracy:.0%} of the time"
+            )
         return found

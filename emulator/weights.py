@@ -30,10 +30,14 @@ class Measurement:
             self._minus = self._plus = np.sqrt(np.diag(photometry.covariance))
             self._correlation = np.array(photometry.covariance) / np.outer(self._plus, self._plus)
         elif photometry.relative_sd is not None:
-            self._minus = self._plus = self.values * [photometry.relative_sd[label] for label in photometry.values]
+            self._minus = self._plus = self.values * [
+                photometry.relative_sd[label] for label in photometry.values
+            ]
         else:
             errors = [(photometry.sd or {})[label] for label in photometry.values]
-            self._minus, self._plus = np.transpose([(e.minus, e.plus) if isinstance(e, TwoSided) else (e, e) for e in errors])
+            self._minus, self._plus = np.transpose(
+                [(e.minus, e.plus) if isinstance(e, TwoSided) else (e, e) for e in errors]
+            )
         self._mix = np.linalg.cholesky(self._correlation)
         self._unmix = np.linalg.inv(self._mix)
         self._log_peak = -np.log(np.sqrt(np.pi / 2) * (self._minus + self._plus) * np.diag(self._mix)).sum()
@@ -59,12 +63,16 @@ class Measurement:
         measured = self.values / self._plus @ self._unmix.T
         explained = np.maximum(fluxes @ measured, 1e-30) ** 2 / (fluxes**2).sum(axis=-1)
         chi_squared = measured @ measured - explained
-        scale = len(self.values) * np.log(self.values[0]) + 0.5 * np.log(2 * np.pi / np.maximum(explained, 1.0))
+        scale = len(self.values) * np.log(self.values[0]) + 0.5 * np.log(
+            2 * np.pi / np.maximum(explained, 1.0)
+        )
         return self._log_peak + scale - 0.5 * chi_squared
 
     def weights(self, columns: Columns) -> np.ndarray:
         """A bank's ABC weights. An unsolved row has weight zero, and still counts in every mean."""
-        return np.where(columns["solved"], np.exp(self.log_density(self.log_ratios(log_magnifications(columns)))), 0)
+        return np.where(
+            columns["solved"], np.exp(self.log_density(self.log_ratios(log_magnifications(columns)))), 0
+        )
 
     def noisy_ratios(self, log_ratios: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """What this measurement might have found, had the truth been `log_ratios`."""

@@ -68,7 +68,9 @@ class Integral:
     log_likelihoods: np.ndarray  # (point, lens)
 
     @classmethod
-    def over_prior(cls, model: SpectrumModel, by_lens: Callable[[Array], Array], points: int = _POINTS) -> "Integral":
+    def over_prior(
+        cls, model: SpectrumModel, by_lens: Callable[[Array], Array], points: int = _POINTS
+    ) -> "Integral":
         unit = qmc.Sobol(len(model.priors), rng=model.settings.seed).random(points)
         weights = np.sin(np.pi * unit[:, :3]).prod(axis=1)
         unit[:, :3] = (1 - np.cos(np.pi * unit[:, :3])) / 2

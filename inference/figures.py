@@ -35,11 +35,14 @@ def band(result: Result, _: Any) -> Figure:
     axes.fill_between(k, curve["p16"], curve["p84"], color=_INK, alpha=0.4, lw=0, label="68%")
     axes.plot(k, curve["p50"], color=_INK, label="median")
     for sign, label in ((1, "prior's limits"), (-1, None)):
-        axes.plot(k, curve["prior_centre"] + sign * curve["prior_reach"], color=_PRIOR_INK, ls=":", label=label)
+        axes.plot(
+            k, curve["prior_centre"] + sign * curve["prior_reach"], color=_PRIOR_INK, ls=":", label=label
+        )
     axes.axhline(0, color="black", lw=0.8, ls="--", label="ΛCDM")
     axes.set(xscale="log", xlim=(k[0], k[-1]), xlabel="$k$ [1/Mpc]", ylabel=_AMPLITUDE)
     axes.set_xticks([tick for tick in (2, 5, 10, 25, 50) if tick > k[0]], minor=False)
     axes.xaxis.set_major_formatter("{x:g}")
+    axes.tick_params(axis="x", which="minor", labelbottom=False)
     axes.legend(loc="upper left", frameon=False)
     return figure
 
@@ -49,7 +52,8 @@ def amplitude(result: Result, _: Any) -> Figure:
     figure, axes = plt.subplots(figsize=(7, 3.8), layout="constrained")
     axes.plot(curves["x"], curves["prior"], color=_PRIOR_INK, ls=":", label="prior")
     axes.plot(curves["x"], curves["posterior"], color=_ACCENT, ls="--", label="posterior")
-    axes.plot(curves["x"], curves["divided"], color=_INK, label="posterior ÷ prior (reported)")
+    divided = np.where(np.array(curves["divided"]) > 0, curves["divided"], np.nan)
+    axes.plot(curves["x"], divided, color=_INK, label="posterior ÷ prior (reported)")
     axes.set(xlabel=f"{_AMPLITUDE} at $k$ = {curves['k']}/Mpc", ylabel="probability density")
     axes.set_ylim(0, 1.3 * axes.get_ylim()[1])
     axes.legend(frameon=False, ncols=3, loc="upper center")
@@ -71,7 +75,9 @@ def _corner(data: Any, ranges: Bounds, flat_prior: bool) -> Figure:
                     axes.axhline(1 / (bounds[1] - bounds[0]), color="black", ls=":")
                 axes.set_yticks([])
             else:
-                counts = gaussian_filter(np.histogram2d(draws[i], draws[j], 30, [row_range, bounds])[0], 1.2)
+                counts = np.histogram2d(draws[i], draws[j], 60, [row_range, bounds])[0]
+                widths = [20 * draws[i].std() / np.ptp(row_range), 20 * draws[j].std() / np.ptp(bounds)]
+                counts = gaussian_filter(counts, widths)  # a third of each sd
                 levels = np.percentile(counts, [5, 32], weights=counts, method="inverted_cdf")
                 levels = np.append(levels, counts.max()) + np.arange(3) * 1e-9
                 axes.contourf(counts, levels, extent=(*bounds, *row_range), colors=["#c5d8ee", _INK])
@@ -83,7 +89,9 @@ def _corner(data: Any, ranges: Bounds, flat_prior: bool) -> Figure:
 
 
 def spectrum_corner(result: Result, data: Any) -> Figure:
-    return _corner(data, {name: result.summary["settings"]["priors"][name] for name in spectrum.PARAMETERS}, True)
+    return _corner(
+        data, {name: result.summary["settings"]["priors"][name] for name in spectrum.PARAMETERS}, True
+    )
 
 
 def halo_corner(_: Result, data: Any) -> Figure:
@@ -91,7 +99,9 @@ def halo_corner(_: Result, data: Any) -> Figure:
 
 
 def lens_pulls(result: Result, _: Any) -> Figure:
-    rows = {f"without {name}": lens["log10_power_25_without"] for name, lens in result.summary["lenses"].items()}
+    rows = {
+        f"without {name}": lens["log10_power_25_without"] for name, lens in result.summary["lenses"].items()
+    }
     rows = {"all lenses": result.log10_power["25"], **rows}
     figure, axes = plt.subplots(figsize=(7, 1.2 + 0.27 * len(rows)), layout="constrained")
     for height, row in enumerate(rows.values()):

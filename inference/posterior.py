@@ -39,7 +39,11 @@ def sample_posterior(
 
     Check `Result.converged`. A different result that is already there moves to `earlier/`.
     """
-    settings, out, emulators = settings or InferSettings(), Path(out or run_folder), load_emulators(run_folder, lenses)
+    settings, out, emulators = (
+        settings or InferSettings(),
+        Path(out or run_folder),
+        load_emulators(run_folder, lenses),
+    )
     _check(emulators, Path(run_folder))
     sources = [[e.bank_fingerprint, e.lens.fields()["photometry"], e.kind, e.seed] for e in emulators]
     inputs = fingerprint([__version__, settings.model_dump(), sources])
@@ -53,7 +57,9 @@ def sample_posterior(
     q_s, held = model.derived(draws)
     q_p = np.stack([draws[name] for name in spectrum.PARAMETERS], axis=-1)
     amplitudes = {k: log10_power(q_p, k, settings.pivot) for k in REPORTED_K_PER_MPC}
-    draws |= dict(zip(Q_S_BOX, np.moveaxis(q_s, -1, 0))) | {f"log10_power_{k}": x for k, x in amplitudes.items()}
+    draws |= dict(zip(Q_S_BOX, np.moveaxis(q_s, -1, 0))) | {
+        f"log10_power_{k}": x for k, x in amplitudes.items()
+    }
     groups = {"posterior": _dataset(draws), "sample_stats": _dataset(statistics)}
     integral = Integral.over_prior(model, joint.by_lens)
     summary = {
@@ -71,7 +77,11 @@ def sample_posterior(
         "curves": _curves(integral),
     }
     moved = set_aside(earlier) if earlier else None
-    groups["posterior"].attrs = {"format_version": FORMAT_VERSION, "inputs": inputs, "inference_library": "numpyro"}
+    groups["posterior"].attrs = {
+        "format_version": FORMAT_VERSION,
+        "inputs": inputs,
+        "inference_library": "numpyro",
+    }
     with atomic(out / POSTERIOR_FILE) as hidden:
         xr.DataTree.from_dict(groups).to_netcdf(hidden, engine="h5netcdf")
     write_json(out / SUMMARY_FILE, summary)
@@ -83,13 +93,20 @@ def _check(emulators: Sequence[Emulator], run_folder: Path) -> None:
     for emulator in emulators:
         name, bank_folder = emulator.lens.name, banks_folder(run_folder) / emulator.lens.name
         if lacking := [parameter for parameter in Q_S_BOX if parameter not in emulator.parameters]:
-            raise QuadpkError(f"{name}: its bank holds {', '.join(lacking)} fixed, and inference must vary all of q_s.")
+            raise QuadpkError(
+                f"{name}: its bank holds {', '.join(lacking)} fixed, and inference must vary all of q_s."
+            )
         for setting in ("concentration_law", "position_tolerance", "fixed"):
             if getattr(emulator.physics, setting) != getattr(first.physics, setting):
                 raise QuadpkError(f"{name} and {first.lens.name} were simulated with different `{setting}`.")
         bank = Bank.open(bank_folder) if any(bank_folder.glob("*.parquet")) else None
-        if bank and (bank.fingerprint, bank.lens.photometry) != (emulator.bank_fingerprint, emulator.lens.photometry):
-            raise QuadpkError(f"{name}: its bank or photometry has changed since training. Run `quadpk train {run_folder}`.")
+        if bank and (bank.fingerprint, bank.lens.photometry) != (
+            emulator.bank_fingerprint,
+            emulator.lens.photometry,
+        ):
+            raise QuadpkError(
+                f"{name}: its bank or photometry has changed since training. Run `quadpk train {run_folder}`."
+            )
 
 
 def _dataset(arrays: dict[str, np.ndarray]) -> xr.Dataset:
@@ -104,7 +121,9 @@ def _lens_summary(emulator: Emulator, integral: Integral, index: int) -> dict[st
         "emulator": emulator.kind,
         "validation": validation and validation.model_dump(mode="json"),
         "problems": validation.problems if validation else [],
-        f"log10_power_{_SHOWN_K_PER_MPC}_without": percentiles(*integral.divided(_SHOWN_K_PER_MPC, without=index)),
+        f"log10_power_{_SHOWN_K_PER_MPC}_without": percentiles(
+            *integral.divided(_SHOWN_K_PER_MPC, without=index)
+        ),
     }
 
 
@@ -117,14 +136,21 @@ def _curves(integral: Integral) -> dict[str, Any]:
     divided_x, divided_weights = integral.divided(_SHOWN_K_PER_MPC)
     return {
         "band": [
-            {"k": k, **percentiles(*integral.divided(k)), "prior_centre": (p := integral.prior_of(k)).centre, "prior_reach": p.reach}
+            {
+                "k": k,
+                **percentiles(*integral.divided(k)),
+                "prior_centre": (p := integral.prior_of(k)).centre,
+                "prior_reach": p.reach,
+            }
             for k in wavenumbers
         ],
         "densities": {
             "k": _SHOWN_K_PER_MPC,
             "x": centres.tolist(),
             "prior": prior.density(centres).tolist(),
-            "posterior": np.histogram(x, edges, weights=integral.posterior_weights(), density=True)[0].tolist(),
+            "posterior": np.histogram(x, edges, weights=integral.posterior_weights(), density=True)[
+                0
+            ].tolist(),
             "divided": np.histogram(divided_x, edges, weights=divided_weights, density=True)[0].tolist(),
         },
     }

@@ -31,7 +31,9 @@ def write_report(folder: str | Path) -> Path:
     try:
         data = arviz.from_netcdf(result.folder / POSTERIOR_FILE)
     except OSError:
-        raise QuadpkError(f"{result.folder / POSTERIOR_FILE}: is missing or damaged. Delete it, and run `quadpk infer`.") from None
+        raise QuadpkError(
+            f"{result.folder / POSTERIOR_FILE}: is missing or damaged. Delete it, and run `quadpk infer`."
+        ) from None
     images = {}
     with plt.ioff():
         for draw in _FIGURES:

@@ -21,7 +21,12 @@ from ..progress import progress_bars
 from ..settings import InferSettings, available_cores
 
 _TARGET_ACCEPTANCE = 0.85
-_STATISTICS = {"diverging": "diverging", "energy": "energy", "n_steps": "num_steps", "acceptance_rate": "accept_prob"}
+_STATISTICS = {
+    "diverging": "diverging",
+    "energy": "energy",
+    "n_steps": "num_steps",
+    "acceptance_rate": "accept_prob",
+}
 
 
 def sample_chains(
@@ -32,7 +37,9 @@ def sample_chains(
     start_kernel, step_kernel = hmc(potential, algo="NUTS")
     options = {"dense_mass": True, "target_accept_prob": _TARGET_ACCEPTANCE, "max_tree_depth": 8}
     start = jax.jit(partial(start_kernel, num_warmup=settings.warmup, trajectory_length=None, **options))
-    origins = np.random.default_rng(settings.seed).uniform(-2, 2, (settings.chains, len(priors))).astype(np.float32)
+    origins = (
+        np.random.default_rng(settings.seed).uniform(-2, 2, (settings.chains, len(priors))).astype(np.float32)
+    )
     keys = jax.random.split(jax.random.key(settings.seed), settings.chains)
     states = [start(jax.numpy.asarray(origin, float), rng_key=key) for origin, key in zip(origins, keys)]
     step, stop = jax.jit(step_kernel).lower(states[0]).compile(), threading.Event()
@@ -53,5 +60,8 @@ def sample_chains(
             z, *statistics = (np.array(column) for column in zip(*pool.map(run_chain, states)))
         finally:
             stop.set()
-    draws = {name: low + (high - low) * expit(z[..., i].astype(float)) for i, (name, (low, high)) in enumerate(priors.items())}
+    draws = {
+        name: low + (high - low) * expit(z[..., i].astype(float))
+        for i, (name, (low, high)) in enumerate(priors.items())
+    }
     return draws, dict(zip(_STATISTICS, statistics))

@@ -45,7 +45,11 @@ def retrace_in_lenstronomy(row: Realization) -> tuple[float, np.ndarray]:
 
     The reference lays the grid out, since lenstronomy takes a second or more for each call.
     """
-    macromodel, images, source = row.result["macromodel"], row.images[0] + 1j * row.images[1], complex(*row.source)
+    macromodel, images, source = (
+        row.result["macromodel"],
+        row.images[0] + 1j * row.images[1],
+        complex(*row.source),
+    )
     shoot = partial(Reference(row).shoot, macromodel=macromodel)
     grid, _ = fine_grid(shoot, row.draw, images, source, complex(*macromodel[1:3]))
     model, kwargs = row.to_lenstronomy()
@@ -68,7 +72,9 @@ class RowAudit:
         return ratios_agree and self.source_miss_arcsec < SOURCE_MISS_LIMIT_ARCSEC
 
 
-def verify_banks(run_folder: str | Path, *, rows: int = 2, seed: int = 0, progress: bool = False) -> list[RowAudit]:
+def verify_banks(
+    run_folder: str | Path, *, rows: int = 2, seed: int = 0, progress: bool = False
+) -> list[RowAudit]:
     """Re-trace `rows` random solved rows of each bank in lenstronomy, and compare with what is stored."""
     if rows < 1:
         raise QuadpkError(f"rows must be at least 1, not {rows}.")
@@ -82,8 +88,14 @@ def verify_banks(run_folder: str | Path, *, rows: int = 2, seed: int = 0, progre
     return audits
 
 
-def _sample(run_folder: str | Path, rows: int, rng: np.random.Generator) -> Iterator[tuple[Simulator, int, np.ndarray]]:
+def _sample(
+    run_folder: str | Path, rows: int, rng: np.random.Generator
+) -> Iterator[tuple[Simulator, int, np.ndarray]]:
     for bank in open_banks(run_folder):
         columns, simulator = bank.read(), Simulator(bank.lens, bank.physics)  # all columns: every checksum
         for i in sorted(rng.permutation(np.flatnonzero(columns["solved"]))[:rows]):
-            yield simulator, int(columns["row"][i]), np.array([columns[name][i] for name in MAGNIFICATIONS], float)
+            yield (
+                simulator,
+                int(columns["row"][i]),
+                np.array([columns[name][i] for name in MAGNIFICATIONS], float),
+            )

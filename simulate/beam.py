@@ -24,13 +24,11 @@ from .lanes import (
     lane,
     largest,
     load,
-    load_into_each_quad,
     load_one_per_quad,
     maximum,
     minimum,
     shuffler,
     single,
-    smallest,
     store,
     true_lanes,
 )
@@ -49,6 +47,7 @@ MAX_DEFLECTORS = 16384
 
 _first_corner, _last_corner = shuffler([0] * WIDTH), shuffler([WIDTH - 1] * WIDTH)
 
+Rows = tuple[tuple[float, ...], tuple[float, ...]]
 DEFLECTOR = np.dtype(
     [
         ("plane", "i4"),
@@ -178,19 +177,21 @@ def anchor_deflectors(scene: Record, planes: np.ndarray, draw: Record, model: np
         near.steepness = 2.5 * four_kappa  # κ̄ at a hundredth of r_s
         if near.steepness * stretch > 1:
             einstein_radius = scale * math.sqrt(four_kappa * max(halos[tnfw.LOG_TAU, halo], 1.0))
-            near.reach = min(0.4 * four_kappa * scale * tau / (1 + tau), _REACH_IN_EINSTEIN_RADII * einstein_radius)
+            near.reach = min(
+                0.4 * four_kappa * scale * tau / (1 + tau), _REACH_IN_EINSTEIN_RADII * einstein_radius
+            )
             splits |= math.hypot(near.dx, near.dy) < 1.5 * stretch * (near.reach + 4 * images.extent[image])
     return splits
 
 
 @inlined
-def rows_on(plane: Record, image: int) -> tuple[tuple[float, ...], tuple[float, ...]]:
+def rows_on(plane: Record, image: int) -> Rows:
     x, y, i = plane.row_x, plane.row_y, 4 * image
     return (x[i], x[i + 1], x[i + 2], x[i + 3]), (y[i], y[i + 1], y[i + 2], y[i + 3])
 
 
 @inlined
-def offset(rows: tuple[tuple[float, ...], ...], constants: np.ndarray, tile: int) -> tuple[Lanes, Lanes]:
+def offset(rows: Rows, constants: np.ndarray, tile: int) -> tuple[Lanes, Lanes]:
     """Where a tile's rays cross the plane that has `rows`, relative to the central ray."""
     (x, y), start = rows, 4 * tile * WIDTH
     a, b = load(constants, start), load(constants, start + WIDTH)
@@ -199,7 +200,7 @@ def offset(rows: tuple[tuple[float, ...], ...], constants: np.ndarray, tile: int
 
 
 @inlined
-def _absorb(rows: tuple[tuple[float, ...], ...], constants: np.ndarray, tile: int, kick_x: Lanes, kick_y: Lanes) -> None:
+def _absorb(rows: Rows, constants: np.ndarray, tile: int, kick_x: Lanes, kick_y: Lanes) -> None:
     """`rays.absorb_kick`, with a ray in each lane."""
     (x, y), a, b = rows, 4 * tile * WIDTH, (4 * tile + 1) * WIDTH
     c, d = a + 2 * WIDTH, b + 2 * WIDTH
@@ -210,7 +211,7 @@ def _absorb(rows: tuple[tuple[float, ...], ...], constants: np.ndarray, tile: in
 
 
 @inlined
-def _pass_halo(scene: Record, near: Record, rows: tuple[tuple[float, ...], ...], tiles: int) -> None:
+def _pass_halo(scene: Record, near: Record, rows: Rows, tiles: int) -> None:
     constants, work = scene.constants, scene.work
     for tile in range(tiles):  # three short loops overlap their iterations better than one long one
         x, y = offset(rows, constants, tile)
@@ -218,7 +219,9 @@ def _pass_halo(scene: Record, near: Record, rows: tuple[tuple[float, ...], ...],
         store(work, (3 * tile + 1) * WIDTH, y)
         squared = (x + near.dx) * (x + near.dx) + (y + near.dy) * (y + near.dy)
         store(work, (3 * tile + 2) * WIDTH, squared)
-        if near.reach > 0 and true_lanes(squared < 0.25 * maximum(_first_corner(squared), _last_corner(squared))):
+        if near.reach > 0 and true_lanes(
+            squared < 0.25 * maximum(_first_corner(squared), _last_corner(squared))
+        ):
             scene.hidden[tile] += min(near.reach, near.steepness * math.sqrt(largest(squared)))
     profile = _profile(scene.halos, near.halo)
     for tile in range(tiles):
@@ -226,26 +229,30 @@ def _pass_halo(scene: Record, near: Record, rows: tuple[tuple[float, ...], ...],
         store(work, start, tnfw.mean_convergence(load(work, start), *profile)[0])
     anchor_x, anchor_y = single(near.kick_x), single(near.kick_y)
     for tile in range(tiles):
-        x, y, mean = load(work, 3 * tile * WIDTH), load(work, (3 * tile + 1) * WIDTH), load(work, (3 * tile + 2) * WIDTH)
+        start = 3 * tile * WIDTH
+        x, y, mean = load(work, start), load(work, start + WIDTH), load(work, start + 2 * WIDTH)
         kick_x = mean * (x + near.dx) - (anchor_x + near.xx * x + near.xy * y)
         kick_y = mean * (y + near.dy) - (anchor_y + near.xy * x + near.yy * y)
         _absorb(rows, constants, tile, kick_x, kick_y)
 
 
 @compiled
-def shoot(scene: Record, planes: np.ndarray, draw: Record, model: np.ndarray, image: int, tiles: int, probes: int) -> None:
-    """Carry the first `tiles` tiles of `scene.constants` past the near deflectors, and the first `probes` past all.
+def shoot(
+    scene: Record, planes: np.ndarray, draw: Record, model: np.ndarray, image: int, tiles: int, probing: bool
+) -> None:
+    """Carry the first `tiles` tiles of `scene.constants` past the near deflectors.
 
+    When `probing`, the first tile passes the middle halos too.
     `scene.hidden` gets the reach of compact halos that lie between a tile's rays.
     """
     constants, terms = scene.constants, series_length(model)
     scene.hidden[:tiles] = 0
-    for i in range(scene.images[0].count[image] if probes else scene.images[0].near_count[image]):
-        near = scene.deflectors[image, i if probes else scene.near_indices[i]]
+    for i in range(scene.images[0].count[image] if probing else scene.images[0].near_count[image]):
+        near = scene.deflectors[image, i if probing else scene.near_indices[i]]
         plane = planes[near.plane]
         rows = rows_on(plane, image)
         if near.halo >= 0:
-            _pass_halo(scene, near, rows, tiles if near.is_near else probes)
+            _pass_halo(scene, near, rows, tiles if near.is_near else 1)
             continue
         for tile in range(tiles):
             offset_x, offset_y = offset(rows, constants, tile)

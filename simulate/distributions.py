@@ -13,7 +13,13 @@ def normal(u: np.ndarray, mean: ArrayLike, sd: ArrayLike) -> np.ndarray:
     return mean + sd * ndtri(u)
 
 
-def truncated_normal(u: np.ndarray, mean: np.ndarray | float, sd: np.ndarray | float, low: np.ndarray | float, high: np.ndarray | float) -> np.ndarray:
+def truncated_normal(
+    u: np.ndarray,
+    mean: np.ndarray | float,
+    sd: np.ndarray | float,
+    low: np.ndarray | float,
+    high: np.ndarray | float,
+) -> np.ndarray:
     below, within = ndtr((low - mean) / sd), ndtr((high - mean) / sd)
     return np.clip(normal(below + u * (within - below), mean, sd), low, high)
 

@@ -27,13 +27,21 @@ class Grid(NamedTuple):
 
 def magnifications(grid: Grid, beta: np.ndarray, draw: np.void, source: complex) -> np.ndarray:
     """From the source positions `beta` of the grid's rays."""
-    sigma, centre = draw["source_sigma"][grid.component], source + 1j * draw["source_offset_y"][grid.component]
+    sigma, centre = (
+        draw["source_sigma"][grid.component],
+        source + 1j * draw["source_offset_y"][grid.component],
+    )
     brightness = np.exp(-0.5 * (abs(beta - centre) / sigma) ** 2) / (2 * np.pi * sigma**2)
     return np.bincount(grid.image, brightness * grid.area * draw["source_share"][grid.component], minlength=4)
 
 
 def fine_grid(
-    shoot: Shooter, draw: np.void, images: np.ndarray, source: complex, lens_centre: complex, cell_sigmas: float = 1.0
+    shoot: Shooter,
+    draw: np.void,
+    images: np.ndarray,
+    source: complex,
+    lens_centre: complex,
+    cell_sigmas: float = 1.0,
 ) -> tuple[Grid, np.ndarray]:
     """The grid, and its rays' source positions. No lit cell maps to more than `cell_sigmas` across."""
     parts = []
@@ -41,8 +49,13 @@ def fine_grid(
         rivals = np.where(np.arange(4) == image, lens_centre, images) - images[image]
         for component in range(draw["source_count"]):
             centre, sigma = source + 1j * draw["source_offset_y"][component], draw["source_sigma"][component]
-            rays = _refine(shoot, images[image], axis, aspect, rivals, draw["aperture"], centre, sigma, cell_sigmas)
-            parts += [(theta, np.full(len(theta), image), np.full(len(theta), component), area, beta) for theta, area, beta in rays]
+            rays = _refine(
+                shoot, images[image], axis, aspect, rivals, draw["aperture"], centre, sigma, cell_sigmas
+            )
+            parts += [
+                (theta, np.full(len(theta), image), np.full(len(theta), component), area, beta)
+                for theta, area, beta in rays
+            ]
     *grid, beta = (np.concatenate(column) for column in zip(*parts))
     return Grid(*grid), beta
 

@@ -4,7 +4,14 @@ import numpy as np
 
 from . import rays
 from .lanes import WIDTH, Lanes, Record, compiled, double, inlined, load, quad_sum, store
-from .macromodel import DIFFERENCE_STEP, MAX_ELLIPTICITY, galaxy_kick, series_length, shear_components, shear_kick
+from .macromodel import (
+    DIFFERENCE_STEP,
+    MAX_ELLIPTICITY,
+    galaxy_kick,
+    series_length,
+    shear_components,
+    shear_kick,
+)
 from .rays import UNIT, about_mean, absorb_kick, first_of_quad
 
 _FREE = 6
@@ -46,16 +53,26 @@ def _differences(fit: Record, bundle: np.ndarray, draw: Record, model: np.ndarra
     gamma1, gamma2 = shear_components(draw, model)
     shear_x, shear_y = shear_kick(x, y, double(gamma1), double(gamma2))
 
-    kick_x, kick_y = galaxy_kick(dx - c, dy - d, model[0] + b, double(model[3]), double(model[4]), draw, terms)
+    kick_x, kick_y = galaxy_kick(
+        dx - c, dy - d, model[0] + b, double(model[3]), double(model[4]), draw, terms
+    )
     first_x, first_y = _moved_source(fit, kick_x + shear_x, kick_y + shear_y)
     kick_x, kick_y = galaxy_kick(dx, dy, double(model[0]), model[3] + a, model[4] + b, draw, terms)
-    kick_x, kick_y = kick_x + shear_x * (1 + d) - 2 * c * shear_y, kick_y + shear_y * (1 + d) + 2 * c * shear_x
+    kick_x, kick_y = (
+        kick_x + shear_x * (1 + d) - 2 * c * shear_y,
+        kick_y + shear_y * (1 + d) + 2 * c * shear_x,
+    )
     second_x, second_y = _moved_source(fit, kick_x, kick_y)
 
     share_x, share_y = first_of_quad(first_x), first_of_quad(first_y)
     residual_x, residual_y = (share_x + load(fit.constant, 0)) * a, (share_y + load(fit.constant, WIDTH)) * a
     for k, column in enumerate(
-        (first_x - share_x + residual_x, second_x - share_x, first_y - share_y + residual_y, second_y - share_y)
+        (
+            first_x - share_x + residual_x,
+            second_x - share_x,
+            first_y - share_y + residual_y,
+            second_y - share_y,
+        )
     ):
         store(fit.columns, k * WIDTH, about_mean(column) * (1 / DIFFERENCE_STEP))
     return share_x, share_y

@@ -14,7 +14,15 @@ import math
 import numpy as np
 
 from . import rays
-from .beam import FOLDING_TOLERANCE, NEAR_TOLERANCE, anchor_deflectors, offset, rows_on, select_deflectors, shoot
+from .beam import (
+    FOLDING_TOLERANCE,
+    NEAR_TOLERANCE,
+    anchor_deflectors,
+    offset,
+    rows_on,
+    select_deflectors,
+    shoot,
+)
 from .elementary import exp
 from .lanes import (
     WIDTH,
@@ -40,7 +48,7 @@ from .tiles import CUSP_ERROR, WEIGHTS, along_both_axes, judge, nodes
 MAX_TILES = 8192  # for one image; tiles are refined breadth first, so running out is graceful
 BATCH = 16
 _TILE_HALF_WIDTH = 1.4  # in source σ
-_MAX_STRETCH = 40.0
+_MIN_STRETCH, _MAX_STRETCH = 1e-4, 40.0
 _NEAR_CRITICAL_STRETCH = 15.0  # past it, any halo may split an image
 
 # Shares of an image's flux.
@@ -57,13 +65,17 @@ _PROBE_U, _PROBE_V = along_both_axes(_probe_nodes)
 _to_powers = np.linalg.inv(np.vander(_probe_nodes, increasing=True))
 _PROBE_TO_POWERS = np.kron(_to_powers, _to_powers).T.astype(np.float32).copy()
 _PROBE_REACH = 4.5
+_ATTEMPTS = 3
 
 # One image while it is being integrated. (u, v) are measured from its central ray.
 FRAME = np.dtype(
     [
         ("bicubic", "f4", (2, WIDTH)),  # the middle halos' shift on the source plane
         ("borders", "f4", (4, 3)),  # unit normal and distance
-        *[(name, "f4") for name in ("cos", "sin", "along", "across", "aperture", "inside", "probe_u", "probe_v")],
+        *[
+            (name, "f4")
+            for name in ("cos", "sin", "along", "across", "aperture", "inside", "probe_u", "probe_v")
+        ],
         *[(name, "f4") for name in ("centre_u", "centre_v", "miss_x", "miss_y", "rim_u", "rim_v")],
         *[(name, "f8") for name in ("sigma", "share", "tolerance", "mu", "rim_light", "stray_light")],
         *[(name, "f8") for name in ("sixth_moment_u", "sixth_moment_v")],
@@ -73,13 +85,18 @@ FRAME = np.dtype(
 
 
 @inlined
+def _limited(stretch: float) -> float:
+    return min(max(stretch, _MIN_STRETCH), _MAX_STRETCH)
+
+
+@inlined
 def principal_axes(bundle: np.ndarray, image: int) -> tuple[float, float, float]:
     """The angle of an image's long axis, and its stretch along and across it."""
     a, b, c, d = jacobian(bundle, image)
     xx, xy, yy = a * a + c * c, a * b + c * d, b * b + d * d
     squeeze = math.sqrt(0.5 * (xx + yy) + math.sqrt(0.25 * (xx - yy) ** 2 + xy * xy))
     along = squeeze / (abs(a * d - b * c) + 1e-30)
-    return 0.5 * math.atan2(-2 * xy, yy - xx), min(along, _MAX_STRETCH), min(1 / squeeze, _MAX_STRETCH)
+    return 0.5 * math.atan2(-2 * xy, yy - xx), _limited(along), _limited(1 / squeeze)
 
 
 @inlined
@@ -115,7 +132,10 @@ def _push_ring(tiles: np.ndarray, frame: Record, limit: float) -> None:
             if i or j:
                 half_u = 0.5 * (frame.rim_u - inner_u) if i else inner_u
                 half_v = 0.5 * (frame.rim_v - inner_v) if j else inner_v
-                u, v = frame.centre_u + i * (frame.rim_u - half_u), frame.centre_v + j * (frame.rim_v - half_v)
+                u, v = (
+                    frame.centre_u + i * (frame.rim_u - half_u),
+                    frame.centre_v + j * (frame.rim_v - half_v),
+                )
                 _push(tiles, frame, u, v, half_u, half_v)
 
 
@@ -152,10 +172,14 @@ def _face_source(scene: Record, draw: Record, result: Record, source: int) -> No
     """Centre the tiles where the linear response puts this component's image."""
     frame, bundle, sigma = scene.frame[0], scene.bundle, draw.source_sigma[source]
     frame.miss_x = bundle[rays.AT_SOURCE + rays.X + 4 * frame.image] - result.source_x
-    frame.miss_y = bundle[rays.AT_SOURCE + rays.Y + 4 * frame.image] - result.source_y - draw.source_offset_y[source]
+    frame.miss_y = (
+        bundle[rays.AT_SOURCE + rays.Y + 4 * frame.image] - result.source_y - draw.source_offset_y[source]
+    )
     a, b, c, d = jacobian(bundle, frame.image)
     x, y = b * frame.miss_y - d * frame.miss_x, c * frame.miss_x - a * frame.miss_y
-    determinant = math.copysign(max(abs(a * d - b * c), 2 * math.sqrt(x * x + y * y) / draw.aperture), a * d - b * c)
+    determinant = math.copysign(
+        max(abs(a * d - b * c), 2 * math.sqrt(x * x + y * y) / draw.aperture), a * d - b * c
+    )
     frame.centre_u, frame.centre_v = _in_frame(frame, x / determinant, y / determinant)
     frame.rim_u, frame.rim_v = _TILE_HALF_WIDTH * sigma * frame.along, _TILE_HALF_WIDTH * sigma * frame.across
     frame.sigma, frame.share, frame.count, frame.done = sigma, draw.source_share[source], 0, 0
@@ -166,7 +190,7 @@ def _probe_middle_halos(scene: Record, planes: np.ndarray, draw: Record, model: 
     frame, constants = scene.frame[0], scene.constants
     for tile in range(2):
         _aim(constants, tile, frame, frame.probe_u * load(_PROBE_U, 0), frame.probe_v * load(_PROBE_V, 0))
-    shoot(scene, planes, draw, model, frame.image, np.int64(2), np.int64(1))
+    shoot(scene, planes, draw, model, frame.image, np.int64(2), np.bool_(True))
     all_x, all_y = offset(rows_on(planes[-1], frame.image), constants, 0)
     near_x, near_y = offset(rows_on(planes[-1], frame.image), constants, 1)
     for axis, shift in enumerate((all_x - near_x, all_y - near_y)):
@@ -195,7 +219,10 @@ def _accept_or_halve(scene: Record, source_plane: Record, tile: int) -> None:
     x, y = offset(rows_on(source_plane, frame.image), scene.constants, tile)
     x = (x + _middle_shift(frame, 0, u, v) + frame.miss_x) * (1 / sigma)
     y = (y + _middle_shift(frame, 1, u, v) + frame.miss_y) * (1 / sigma)
-    light, weight = exp(-0.5 * (x * x + y * y)) * load(WEIGHTS, 0), frame.share * half_u * half_v / (2 * np.pi * sigma**2)
+    light, weight = (
+        exp(-0.5 * (x * x + y * y)) * load(WEIGHTS, 0),
+        frame.share * half_u * half_v / (2 * np.pi * sigma**2),
+    )
     brightness, error_u, error_v = judge(x, y, scene.hidden[tile] / sigma)
     unseen = 0.5 * CUSP_ERROR * scene.hidden[tile] / sigma
     if _may_cross_border(frame, middle_u, middle_v, half_u, half_v):
@@ -225,7 +252,14 @@ def _integrate(scene: Record, planes: np.ndarray, draw: Record, model: np.ndarra
     """Add one source component's light to the frame's sums."""
     frame, tiles = scene.frame[0], scene.tiles
     limit, earlier_mu = np.float32(frame.aperture + abs(frame.centre_u) + abs(frame.centre_v)), frame.mu
-    _push(tiles, frame, np.float64(frame.centre_u), np.float64(frame.centre_v), np.float64(frame.rim_u), np.float64(frame.rim_v))
+    _push(
+        tiles,
+        frame,
+        np.float64(frame.centre_u),
+        np.float64(frame.centre_v),
+        np.float64(frame.rim_u),
+        np.float64(frame.rim_v),
+    )
     while True:
         _push_ring(tiles, frame, limit)
         covered = not min(frame.rim_u, frame.rim_v) < limit
@@ -237,12 +271,31 @@ def _integrate(scene: Record, planes: np.ndarray, draw: Record, model: np.ndarra
             for tile in range(batch):
                 i = frame.done + tile
                 _aim(scene.constants, tile, frame, *nodes(tiles[i, 0], tiles[i, 1], tiles[i, 2], tiles[i, 3]))
-            shoot(scene, planes, draw, model, frame.image, batch, np.int64(0))
+            shoot(scene, planes, draw, model, frame.image, batch, np.bool_(False))
             for tile in range(batch):
                 _accept_or_halve(scene, planes[-1], tile)
             frame.done += batch
-        if covered or frame.count + 9 > MAX_TILES or frame.rim_light < _RIM_TOLERANCE * (frame.mu - earlier_mu):
+        if (
+            covered
+            or frame.count + 9 > MAX_TILES
+            or frame.rim_light < _RIM_TOLERANCE * (frame.mu - earlier_mu)
+        ):
             return
+
+
+@inlined
+def _widen_probe(frame: Record, images: Record, draw: Record) -> bool:
+    """If light lay beyond the probe, among other halos: along an arc, or in a second image."""
+    # A Gaussian's σ from the sixth moment, since the interpolation's error is in the tails.
+    size_u = (frame.sixth_moment_u / (15 * frame.mu + 1e-30)) ** (1 / 6)
+    size_v = (frame.sixth_moment_v / (15 * frame.mu + 1e-30)) ** (1 / 6)
+    too_wide = max(size_u / frame.probe_u, size_v / frame.probe_v) > 1.2
+    if not (too_wide and frame.stray_light > _STRAY_TOLERANCE * frame.mu):
+        return False
+    frame.probe_u, frame.probe_v, image = max(size_u, size_v, frame.probe_u), size_v, frame.image
+    images.stretch[image] = max(images.stretch[image], min(frame.probe_u / draw.source_sigma[0], frame.mu))
+    images.extent[image] = frame.probe_u / images.stretch[image]
+    return True
 
 
 @compiled
@@ -258,7 +311,7 @@ def magnify(scene: Record, planes: np.ndarray, draw: Record, result: Record) -> 
     for image in range(4):
         _face_image(scene, draw, result, image)
         frame.probe_u, frame.probe_v = images.stretch[image] * images.extent[image], 0
-        for attempt in range(3):
+        for attempt in range(_ATTEMPTS):
             frame.probe_v = max(frame.probe_v, frame.across * images.extent[image], 0.3 * frame.probe_u)
             splits = anchor_deflectors(scene, planes, draw, result.macromodel, image)
             splits |= images.stretch[image] > _NEAR_CRITICAL_STRETCH
@@ -268,13 +321,6 @@ def magnify(scene: Record, planes: np.ndarray, draw: Record, result: Record) -> 
                 _face_source(scene, draw, result, source)
                 _integrate(scene, planes, draw, result.macromodel, splits)
             result.mu[image] = frame.mu
-            # A Gaussian's σ, from the sixth moment: the interpolation's error is in the tails.
-            size_u = (frame.sixth_moment_u / (15 * frame.mu + 1e-30)) ** (1 / 6)
-            size_v = (frame.sixth_moment_v / (15 * frame.mu + 1e-30)) ** (1 / 6)
-            if attempt == 2 or frame.stray_light < _STRAY_TOLERANCE * frame.mu or not max(size_u / frame.probe_u, size_v / frame.probe_v) > 1.2:
+            if attempt == _ATTEMPTS - 1 or not _widen_probe(frame, images, draw):
                 break
-            # The light lies beyond the probe, among other halos: on an arc, or in a second image.
-            frame.probe_u, frame.probe_v = max(size_u, size_v, frame.probe_u), size_v
-            images.stretch[image] = max(images.stretch[image], min(frame.probe_u / draw.source_sigma[0], frame.mu))
-            images.extent[image] = frame.probe_u / images.stretch[image]
             select_deflectors(scene, planes)

@@ -55,7 +55,9 @@ def _aligned(shape: Any, dtype: Any) -> np.ndarray:
 
 def new_scene(z_source: float, halo_capacity: int) -> Scene:
     planes = int(z_source / PLANE_SPACING) + lens.MAX_SATELLITES + 3
-    columns = (halo_capacity + planes * WIDTH) // 1024 * 1024 + 1024 + 9 * WIDTH  # keeps the rows out of each other's cache sets
+    columns = (
+        (halo_capacity + planes * WIDTH) // 1024 * 1024 + 1024 + 9 * WIDTH
+    )  # keeps the rows out of each other's cache sets
     return Scene(
         halos=_aligned((tnfw.HALO_FIELDS, columns), np.float32),
         convergences=_aligned(4 * columns, np.float32),
@@ -86,7 +88,9 @@ def solve_without_halos(scene: Record, distances: np.ndarray, draw: Record, resu
     copy(result.halo_free_macromodel, draw.starts[0])
     solve_macromodel(scene, planes, draw, result.halo_free_macromodel, np.bool_(False))
     for image in range(4):
-        _, scene.smooth_stretches[image, 0], scene.smooth_stretches[image, 1] = principal_axes(scene.bundle, image)
+        _, scene.smooth_stretches[image, 0], scene.smooth_stretches[image, 1] = principal_axes(
+            scene.bundle, image
+        )
     return len(planes)
 
 
@@ -116,9 +120,14 @@ def _realize(
     for row in range(len(draws)):
         draw, result = draws[row], results[row]
         if draw.z_lens != laid_for:
-            planes, laid_for = scene.planes[: lay_planes(scene.planes, draw, distances, np.bool_(True))], draw.z_lens
+            planes, laid_for = (
+                scene.planes[: lay_planes(scene.planes, draw, distances, np.bool_(True))],
+                draw.z_lens,
+            )
         centre_cone(planes, scene.smooth_planes[: solve_without_halos(scene, distances, draw, result)])
-        result.halo_count, had_room = populate(scene, draw, planes, log_field[row], log_c[row], log_subhalos[row])
+        result.halo_count, had_room = populate(
+            scene, draw, planes, log_field[row], log_c[row], log_subhalos[row]
+        )
         if not had_room:
             return row
         solve_with_halos(scene, planes, draw, result)
@@ -135,7 +144,9 @@ def cached_entry_point(function: Any) -> Any:
     """
     constants = [Path(module.__file__ or "") for module in (halo_model, lens, cosmology)]
     sources = [*sorted(Path(__file__).parent.glob("*.py")), *constants]
-    function.__qualname__ += "_" + hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
+    function.__qualname__ += (
+        "_" + hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
+    )
     return njit(cache=True, nogil=True, error_model="numpy", _nrt=False)(function)
 
 

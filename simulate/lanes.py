@@ -102,7 +102,12 @@ def _define_operator(operation: Any, emit: Callable[..., Any], result: LanesType
         common, operands = _operands(context, builder, values, call.args)
         return emit(builder, common, *operands)
 
-    for operands in [(LanesType,), (LanesType, LanesType), (LanesType, types.Number), (types.Number, LanesType)]:
+    for operands in [
+        (LanesType,),
+        (LanesType, LanesType),
+        (LanesType, types.Number),
+        (types.Number, LanesType),
+    ]:
         lower_builtin(operation, *operands)(lower)
 
 
@@ -179,7 +184,9 @@ def _reinterpretation(target: LanesType) -> Any:
 def _butterfly(combine: Callable[..., Any], strides: Sequence[int], *, scalar: bool) -> Any:
     def emit(_: Any, builder: Any, value: Any, kind: LanesType) -> Any:
         for stride in strides:
-            value = combine(builder, kind, value, _shuffle(builder, value, [i ^ stride for i in range(WIDTH)]))
+            value = combine(
+                builder, kind, value, _shuffle(builder, value, [i ^ stride for i in range(WIDTH)])
+            )
         return builder.extract_element(value, _INT(0)) if scalar else value
 
     return _unary(emit, lambda kind: kind.element if scalar else kind)
@@ -187,7 +194,9 @@ def _butterfly(combine: Callable[..., Any], strides: Sequence[int], *, scalar: b
 
 def shuffler(order: Any) -> Any:
     """A function that puts lane `order[i]` in lane i. An index of 16 gives zero."""
-    return _unary(lambda _, builder, value, kind: _shuffle(builder, value, order, ir.Constant(kind.llvm, None)))
+    return _unary(
+        lambda _, builder, value, kind: _shuffle(builder, value, order, ir.Constant(kind.llvm, None))
+    )
 
 
 def polynomial(coefficients: Any) -> Any:
@@ -246,7 +255,9 @@ def lane(_: Any, value: Any, index: Any) -> Any:
 
 def _x86_permute(builder: Any, name: str, table: Any, indices: Any) -> Any:
     kind = ir.FunctionType(table.type, [table.type, indices.type])
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.x86.{name}"), [table, indices])
+    return builder.call(
+        cgutils.get_or_insert_function(builder.module, kind, f"llvm.x86.{name}"), [table, indices]
+    )
 
 
 @intrinsic
@@ -260,7 +271,10 @@ def look_up(_: Any, table: Any, indices: Any) -> Any:
         if "+avx2" in features:
             halves, picks = (range(8), range(8, WIDTH)), []
             for part in (_shuffle(builder, values[0], half) for half in halves):
-                low, high = (_x86_permute(builder, "avx2.permps", part, _shuffle(builder, values[1], h)) for h in halves)
+                low, high = (
+                    _x86_permute(builder, "avx2.permps", part, _shuffle(builder, values[1], h))
+                    for h in halves
+                )
                 picks.append(_shuffle(builder, low, range(WIDTH), high))
             return builder.select(builder.icmp_signed("<", values[1], ir.Constant(_INTEGER.llvm, 8)), *picks)
         result = ir.Constant(table.llvm, ir.Undefined)

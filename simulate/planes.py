@@ -23,7 +23,13 @@ _PIVOT_STRENGTH_MPC = 4 * G_MPC_KM2_S2_MSUN * PIVOT_MASS_MSUN / C_KM_S**2
 PLANE = np.dtype(
     [
         # The four rays on this plane, as `rays.trace` leaves them.
-        *[(name, "f4", WIDTH) for name in ("x", "y", "row_x", "row_y", "smooth_xx", "smooth_xy", "smooth_yy")],
+        *[
+            (name, "f4", WIDTH)
+            for name in ("x", "y", "row_x", "row_y", "smooth_xx", "smooth_xy", "smooth_yy")
+        ],
+        ("sums", "f4", (6, WIDTH)),  # its halos' kick, Hessian and squared flexion
+        ("summed_at", "f4", (2, WIDTH)),
+        ("is_summed", "i8"),
         ("z", "f8"),
         ("lever", "f8"),
         ("table_position", "f8"),  # on the halo tables' redshift axis
@@ -39,7 +45,6 @@ PLANE = np.dtype(
         ("end_halo", "i8"),
         ("satellites", "i8"),  # a bit for each one on this plane
         ("is_main", "i8"),
-        ("padding", "i8"),  # keeps the lanes above on cache lines
     ]
 )
 
@@ -47,7 +52,9 @@ PLANE = np.dtype(
 def distance_table(cosmology: Cosmology, z_source: float) -> np.ndarray:
     z = np.maximum(np.arange(0, z_source + 2 * _TABLE_STEP, _TABLE_STEP), 1e-9)
     width_mpc = PLANE_SPACING * C_KM_S / cosmology.hubble_km_s_mpc(z)
-    return np.stack([cosmology.comoving_distance_mpc(z) / z, width_mpc, cosmology.r200_mpc(PIVOT_MASS_MSUN, z)], 1)
+    return np.stack(
+        [cosmology.comoving_distance_mpc(z) / z, width_mpc, cosmology.r200_mpc(PIVOT_MASS_MSUN, z)], 1
+    )
 
 
 @inlined

@@ -20,8 +20,6 @@ from .lanes import (
     compiled,
     inlined,
     integer,
-    lane,
-    largest,
     load,
     look_up,
     maximum,
@@ -29,7 +27,6 @@ from .lanes import (
     polynomial,
     shuffler,
     single,
-    smallest,
     sqrt,
     store,
     total,
@@ -46,7 +43,9 @@ _NODES = len(LOG_MASS_NODES)
 _LIGHTEST = float(LOG_MASS_NODES[0])
 _LAST_ROW = len(REDSHIFT_NODES) - 2
 _BIN_MASS = np.exp(LOG_MASS_NODES[:-1]).astype(np.float32)
-_ahead_1, _ahead_2, _ahead_4, _ahead_8 = (shuffler(np.minimum(np.arange(WIDTH) + n, WIDTH)) for n in (1, 2, 4, 8))
+_ahead_1, _ahead_2, _ahead_4, _ahead_8 = (
+    shuffler(np.minimum(np.arange(WIDTH) + n, WIDTH)) for n in (1, 2, 4, 8)
+)
 _BLOCK = 2048  # halos that stay in the first-level cache between loops
 
 # While halos are being drawn, their rows hold these instead.
@@ -153,7 +152,11 @@ def _place(stream: Record, plane: Record, halos: np.ndarray, first: int, end: in
         store(halos[tnfw.X], start, plane.axis_x + radius * cos)
         store(halos[tnfw.Y], start, plane.axis_y + radius * sin)
         store(halos[_PIVOT_R200], start, single(plane.pivot_r200))
-        store(halos[_PIVOT_STRENGTH], start, where(load(LANE_INDEX, 0) < end - start, single(plane.pivot_strength), 0))
+        store(
+            halos[_PIVOT_STRENGTH],
+            start,
+            where(load(LANE_INDEX, 0) < end - start, single(plane.pivot_strength), 0),
+        )
 
 
 @compiled
@@ -198,7 +201,9 @@ def _set_tidal_radii(
         projected = (x * x + y * y) * plane.kpc_per_arcsec**2
         softened = projected + draw.host_core_kpc**2
         deepest = maximum(draw.host_r200_kpc**2 - projected, 0)
-        cos, sin = cos_sin(arccos(sqrt(softened / (softened + deepest))) * uniform_lanes(stream) * (0.5 / np.pi))
+        cos, sin = cos_sin(
+            arccos(sqrt(softened / (softened + deepest))) * uniform_lanes(stream) * (0.5 / np.pi)
+        )
         store(halos[_TIDAL_RATIO], start, projected + softened * (sin * sin) / (cos * cos))
     for start in range(first, end, WIDTH):
         distance_squared = maximum(load(halos[_TIDAL_RATIO], start) * (1 / 50**2), 1e-8)
@@ -238,22 +243,28 @@ def _set_profiles(stream: Record, halos: np.ndarray, first: int, end: int, tidal
 
 
 @compiled
-def _count_halos(scene: Record, draw: Record, planes: np.ndarray, log_field: np.ndarray, log_subhalos: np.ndarray) -> int:
+def _count_halos(
+    scene: Record, draw: Record, planes: np.ndarray, log_field: np.ndarray, log_subhalos: np.ndarray
+) -> int:
     """Set the sheets, and list the groups of halos with their sizes. Returns how many groups there are."""
     count = 0
     for index, plane in enumerate(planes):
-        plane.sheet = 0.0
+        plane.sheet, plane.is_summed = 0.0, False
         for tidal in range((plane.volume_mpc3 > 0) + plane.is_main):
             if tidal:
                 left = load(log_subhalos, 0)
                 rise = load(log_subhalos, 1) - left
-                size = np.pi * (plane.cone_radius * plane.kpc_per_arcsec) ** 2 * math.exp(draw.log_subhalo_scale)
+                size = (
+                    np.pi * (plane.cone_radius * plane.kpc_per_arcsec) ** 2 * math.exp(draw.log_subhalo_scale)
+                )
             else:
                 left, rise = _between_rows(log_field, plane.table_position)
                 size = plane.volume_mpc3 * (1 + draw.two_halo_boost * plane.is_main)
             group = scene.groups[count]
             group.plane, group.tidal, count = index, tidal, count + 1
-            plane.sheet += _tabulate(group, exp(left) * size, rise) * plane.pivot_strength / plane.cone_radius**2
+            plane.sheet += (
+                _tabulate(group, exp(left) * size, rise) * plane.pivot_strength / plane.cone_radius**2
+            )
     for group in scene.groups[:count]:
         group.count = poisson(scene.stream[0], np.float64(group.heavier[0]))
     return count
@@ -261,7 +272,12 @@ def _count_halos(scene: Record, draw: Record, planes: np.ndarray, log_field: np.
 
 @compiled
 def populate(
-    scene: Record, draw: Record, planes: np.ndarray, log_field: np.ndarray, log_c: np.ndarray, log_subhalos: np.ndarray
+    scene: Record,
+    draw: Record,
+    planes: np.ndarray,
+    log_field: np.ndarray,
+    log_c: np.ndarray,
+    log_subhalos: np.ndarray,
 ) -> tuple[int, bool]:
     """Fill `scene.halos` and set the sheets. Returns the number of halos, and whether there was room for them."""
     stream, halos = scene.stream[0], scene.halos

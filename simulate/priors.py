@@ -47,7 +47,12 @@ class Priors:
 
     def _uniform_nuisances(self) -> Bounds:
         lens, second = self._lens, self._lens.source.second_component
-        ranges = {"gamma": SLOPE_RANGE, "shear": lens.shear, "a4": A4_RANGE, "source_fwhm_pc": lens.source.fwhm_pc}
+        ranges = {
+            "gamma": SLOPE_RANGE,
+            "shear": lens.shear,
+            "a4": A4_RANGE,
+            "source_fwhm_pc": lens.source.fwhm_pc,
+        }
         return ranges | {f"second_{name}": bounds for name, bounds in second or ()}
 
     def _check_fixed(self) -> None:
@@ -62,7 +67,11 @@ class Priors:
 
     def draw(self, rows: range) -> tuple[dict[str, np.ndarray], np.ndarray]:
         """The bank's columns for these rows, and the same draws as the kernel's records."""
-        raw = np.random.PCG64DXSM(self._key).advance(rows.start * _DRAWS_PER_ROW).random_raw((len(rows), _DRAWS_PER_ROW))
+        raw = (
+            np.random.PCG64DXSM(self._key)
+            .advance(rows.start * _DRAWS_PER_ROW)
+            .random_raw((len(rows), _DRAWS_PER_ROW))
+        )
         uniforms = (np.ascontiguousarray(raw[:, _SEED_DRAWS:].T) >> 12) * 2.0**-52 + 2.0**-53
         draws = np.zeros(len(rows), DRAW)
         draws["seed"] = raw[:, :_SEED_DRAWS].view(np.int32)
@@ -87,7 +96,9 @@ class Priors:
     def _geometry(self, supply: Iterator[np.ndarray], draws: np.ndarray) -> dict[str, np.ndarray]:
         """The redshift, host, images, solver's starts and satellites."""
         lens, u, photometric = self._lens, next(supply), self._lens.z_lens_distribution
-        draws["z_lens"] = piecewise_linear(u, photometric.z, photometric.density) if photometric else lens.z_lens
+        draws["z_lens"] = (
+            piecewise_linear(u, photometric.z, photometric.density) if photometric else lens.z_lens
+        )
         draws["z_source"], draws["cone_radius"] = lens.z_source, 3 * lens.einstein_radius
         host_mass = normal(next(supply), lens.log10_host_mass.mean, lens.log10_host_mass.sd)
         columns = {"z_lens": draws["z_lens"], "log10_host_mass": host_mass}
@@ -96,12 +107,16 @@ class Priors:
                 drawn = normal(next(supply), measured, image.position_sd)
                 columns[f"{axis}_{i + 1}"] = draws[f"image_{axis}"][:, i] = drawn
             is_paper = self._physics.position_tolerance == "paper"
-            draws["position_tolerance"][:, i] = PAPER_TOLERANCE_ARCSEC if is_paper else TOLERANCE_IN_SD * image.position_sd
+            draws["position_tolerance"][:, i] = (
+                PAPER_TOLERANCE_ARCSEC if is_paper else TOLERANCE_IN_SD * image.position_sd
+            )
 
         separations = sorted(np.hypot(a.x - b.x, a.y - b.y) for a, b in combinations(lens.images, 2))
         draws["starts"][:, :, 0] = (separations[-1] + separations[-2]) / 4
         for start in range(STARTS):
-            for parameter, bounds in enumerate([START_ELLIPTICITY_RANGE, START_ELLIPTICITY_RANGE, (0, np.pi)], 3):
+            for parameter, bounds in enumerate(
+                [START_ELLIPTICITY_RANGE, START_ELLIPTICITY_RANGE, (0, np.pi)], 3
+            ):
                 draws["starts"][:, start, parameter] = uniform(next(supply), bounds)
 
         draws["satellite_count"] = len(lens.satellites)
@@ -110,7 +125,9 @@ class Priors:
             for name, drawn in {
                 "x": normal(next(supply), satellite.x, satellite.position_sd),
                 "y": normal(next(supply), satellite.y, satellite.position_sd),
-                "theta_e": truncated_normal(next(supply), satellite.theta_e, satellite.theta_e_sd, 0.0, np.inf),
+                "theta_e": truncated_normal(
+                    next(supply), satellite.theta_e, satellite.theta_e_sd, 0.0, np.inf
+                ),
             }.items():
                 columns[f"satellite_{i + 1}_{name}"] = draws[f"satellite_{name}"][:, i] = drawn
         return columns
@@ -122,6 +139,9 @@ class Priors:
             flux_ratio = columns["second_peak_brightness_ratio"] * columns["second_size_ratio"] ** 2
             draws["source_count"], draws["source_sigma"][:, 1] = 2, sigma * columns["second_size_ratio"]
             draws["source_offset_y"][:, 1] = columns["second_offset_pc"] * self._arcsec_per_pc
-            draws["source_share"][:, 0], draws["source_share"][:, 1] = 1 / (1 + flux_ratio), flux_ratio / (1 + flux_ratio)
+            draws["source_share"][:, 0], draws["source_share"][:, 1] = (
+                1 / (1 + flux_ratio),
+                flux_ratio / (1 + flux_ratio),
+            )
         # A telescope's resolution, plus a source's 4σ edge stretched 25 times.
         draws["aperture"] = 0.1 + 25 * (4 * sigma + draws["source_offset_y"][:, 1])

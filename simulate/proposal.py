@@ -34,12 +34,20 @@ class Proposal:
         """From uniforms: one a row to choose a kernel, and one for each parameter."""
         values, focused = self.low + u * (self.high - self.low), choice < self.focused_share
         kernel = (choice[focused] / self.focused_share * len(self.centres)).astype(int)
-        values[focused] = truncated_normal(u[focused], self.centres[kernel], self.widths[kernel], self.low, self.high)
+        values[focused] = truncated_normal(
+            u[focused], self.centres[kernel], self.widths[kernel], self.low, self.high
+        )
         return values
 
     def log_density(self, values: np.ndarray) -> np.ndarray:
-        inside = ndtr((self.high - self.centres) / self.widths) - ndtr((self.low - self.centres) / self.widths)
-        heights = self.focused_share / len(self.centres) / np.prod(np.sqrt(2 * np.pi) * self.widths * inside, axis=1)
+        inside = ndtr((self.high - self.centres) / self.widths) - ndtr(
+            (self.low - self.centres) / self.widths
+        )
+        heights = (
+            self.focused_share
+            / len(self.centres)
+            / np.prod(np.sqrt(2 * np.pi) * self.widths * inside, axis=1)
+        )
         squared = np.zeros((len(values), len(self.centres)))
         for column, centres, widths in zip(values.T, self.centres.T, self.widths.T):
             squared += ((column[:, None] - centres) / widths) ** 2

@@ -26,6 +26,7 @@ from .lanes import (
     single,
     store,
     sum_over_quads,
+    true_lanes,
 )
 from .macromodel import DIFFERENCE_STEP, nonlinear_kick, series_length, shear_components, shear_kick
 
@@ -34,6 +35,7 @@ AT_MAIN, AT_SOURCE = 0, 8 * WIDTH
 X, Y, ROW_X, ROW_Y = 0, WIDTH, 2 * WIDTH, 3 * WIDTH
 BUNDLE_SIZE = 12 * WIDTH
 BLOCK = 256  # halos
+_STALE_HESSIAN = 3e-6  # for one plane; over them all, about 0.03% of a tenfold magnification
 
 UNIT = np.tile(np.eye(4), 4)  # row k is one in lane k of each quad
 _QUAD_START = np.arange(WIDTH) & ~3
@@ -74,10 +76,10 @@ def from_halos(halos: np.ndarray, first: int, x: Lanes, y: Lanes) -> tuple[Lanes
 
 
 @inlined
-def _halo_sums(scene: Record, plane: Record, x: Lanes, y: Lanes) -> tuple[Lanes, Lanes, Lanes, Lanes, Lanes]:
-    """Kick and Hessian of a plane's halos. Keeps each halo's κ̄ at each ray, for `beam` to rank them."""
+def _sum_halos(scene: Record, plane: Record, x: Lanes, y: Lanes) -> None:
+    """Set `plane.sums`. Keeps each halo's κ̄ at each ray, for `beam` to rank them."""
     halos, means, radials = scene.halos, scene.convergences, scene.work
-    kick_x = kick_y = xx = xy = yy = single(0)
+    kick_x = kick_y = xx = xy = yy = flexion = single(0)
     for first in range(plane.first_halo, plane.end_halo, BLOCK):
         end = min(first + BLOCK, plane.end_halo)
         for i in range(first, end, 4):
@@ -93,17 +95,33 @@ def _halo_sums(scene: Record, plane: Record, x: Lanes, y: Lanes) -> tuple[Lanes,
             store(means, 4 * i, mean)
             store(radials, 4 * (i - first), radial)
         for i in range(first, end, 4):  # as one loop, the two are 12% slower
-            (dx, dy), mean = from_halos(halos, i, x, y), load(means, 4 * i)
-            one_xx, one_xy, one_yy = tnfw.hessian(dx, dy, mean, load(radials, 4 * (i - first)))
+            (dx, dy), mean, radial = (
+                from_halos(halos, i, x, y),
+                load(means, 4 * i),
+                load(radials, 4 * (i - first)),
+            )
+            one_xx, one_xy, one_yy = tnfw.hessian(dx, dy, mean, radial)
             kick_x, kick_y = kick_x + mean * dx, kick_y + mean * dy
             xx, xy, yy = xx + one_xx, xy + one_xy, yy + one_yy
-    return (
-        double(quad_sum(kick_x)),
-        double(quad_sum(kick_y)),
-        double(quad_sum(xx)),
-        double(quad_sum(xy)),
-        double(quad_sum(yy)),
-    )
+            flexion = flexion + (radial * dx) * (radial * dx) + (radial * dy) * (radial * dy)
+    store(plane.summed_at, 0, x)
+    store(plane.summed_at, WIDTH, y)
+    for k, value in enumerate((kick_x, kick_y, xx, xy, yy, flexion)):
+        store(plane.sums, k * WIDTH, quad_sum(value))
+    plane.is_summed = True
+
+
+@inlined
+def _halo_sums(scene: Record, plane: Record, x: Lanes, y: Lanes) -> tuple[Lanes, Lanes, Lanes, Lanes, Lanes]:
+    """Kick and Hessian of a plane's halos. The last sums serve if the rays have hardly moved since."""
+    dx, dy = x - load(plane.summed_at, 0), y - load(plane.summed_at, WIDTH)
+    hessian_change_squared = (dx * dx + dy * dy) * load(plane.sums, 5 * WIDTH) * plane.lever**2
+    if not plane.is_summed or true_lanes(hessian_change_squared > _STALE_HESSIAN**2):
+        _sum_halos(scene, plane, x, y)
+        dx = dy = single(0)
+    xx, xy, yy = load(plane.sums, 2 * WIDTH), load(plane.sums, 3 * WIDTH), load(plane.sums, 4 * WIDTH)
+    kick_x, kick_y = load(plane.sums, 0) + xx * dx + xy * dy, load(plane.sums, WIDTH) + xy * dx + yy * dy
+    return double(kick_x), double(kick_y), double(xx), double(xy), double(yy)
 
 
 @inlined
@@ -139,7 +157,9 @@ def _launch(bundle: np.ndarray, planes: np.ndarray, image_x: np.ndarray, image_y
 
 
 @compiled
-def _carry(scene: Record, planes: np.ndarray, draw: Record, macromodel: np.ndarray, just_launched: bool) -> None:
+def _carry(
+    scene: Record, planes: np.ndarray, draw: Record, macromodel: np.ndarray, just_launched: bool
+) -> None:
     bundle = scene.bundle
     x, y, row_x, row_y = load(bundle, X), load(bundle, Y), load(bundle, ROW_X), load(bundle, ROW_Y)
     slope_x, slope_y = load(bundle, 4 * WIDTH + X), load(bundle, 4 * WIDTH + Y)
@@ -167,13 +187,20 @@ def _carry(scene: Record, planes: np.ndarray, draw: Record, macromodel: np.ndarr
             slope_x, slope_y = slope_x + kick_x, slope_y + kick_y
             turn_x, turn_y = turn_x + xx * row_x + xy * row_y, turn_y + xy * row_x + yy * row_y
         step = plane.lever - planes[min(i + 1, len(planes) - 1)].lever
-        x, y, row_x, row_y = x - step * slope_x, y - step * slope_y, row_x - step * turn_x, row_y - step * turn_y
+        x, y, row_x, row_y = (
+            x - step * slope_x,
+            y - step * slope_y,
+            row_x - step * turn_x,
+            row_y - step * turn_y,
+        )
     for k, value in enumerate((x, y, row_x, row_y)):
         store(bundle, AT_SOURCE + k * WIDTH, value)
 
 
 @inlined
-def trace(scene: Record, planes: np.ndarray, draw: Record, macromodel: np.ndarray, x: np.ndarray, y: np.ndarray) -> None:
+def trace(
+    scene: Record, planes: np.ndarray, draw: Record, macromodel: np.ndarray, x: np.ndarray, y: np.ndarray
+) -> None:
     """Carry the bundle from image positions (x, y) to the source."""
     _launch(scene.bundle, planes, x, y)
     _carry(scene, planes, draw, macromodel, np.bool_(True))

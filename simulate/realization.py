@@ -55,12 +55,18 @@ class Realization:
             from astropy.cosmology import FlatLambdaCDM
             from lenstronomy.LensModel.lens_model import LensModel
         except ImportError:
-            raise QuadpkError('This needs lenstronomy. Install it with `pip install ".[lenstronomy]"`.') from None
+            raise QuadpkError(
+                'This needs lenstronomy. Install it with `pip install ".[lenstronomy]"`.'
+            ) from None
 
         names, redshifts, kwargs = (list(column) for column in zip(*self._components()))
-        cosmology = FlatLambdaCDM(PLANCK18.h0_km_s_mpc, PLANCK18.omega_m, Tcmb0=PLANCK18.t_cmb_k, Neff=PLANCK18.n_eff)
+        cosmology = FlatLambdaCDM(
+            PLANCK18.h0_km_s_mpc, PLANCK18.omega_m, Tcmb0=PLANCK18.t_cmb_k, Neff=PLANCK18.n_eff
+        )
         z_source = float(self.draw["z_source"])
-        return LensModel(names, lens_redshift_list=redshifts, z_source=z_source, multi_plane=True, cosmo=cosmology), kwargs
+        return LensModel(
+            names, lens_redshift_list=redshifts, z_source=z_source, multi_plane=True, cosmo=cosmology
+        ), kwargs
 
     def _components(self) -> list[tuple[str, float, dict[str, float]]]:
         draw, z_lens = self.draw, float(self.draw["z_lens"])
@@ -94,7 +100,13 @@ def realization(simulator: Simulator, row: int) -> Realization:
             halos = scene.halos[:, plane["first_halo"] : plane["end_halo"]].astype(float)
             halos = halos[:, halos[tnfw.STRENGTH] > 0]
             scale, tau = 1 / halos[tnfw.INVERSE_SCALE], halos[tnfw.TAU]
-            deflection = plane["lever"] * halos[tnfw.STRENGTH] * (tau + 1 / tau) ** 2 * scale * NFW_MASS_AT_SCALE_RADIUS
+            deflection = (
+                plane["lever"]
+                * halos[tnfw.STRENGTH]
+                * (tau + 1 / tau) ** 2
+                * scale
+                * NFW_MASS_AT_SCALE_RADIUS
+            )
             table = np.column_stack([halos[tnfw.X], halos[tnfw.Y], scale, scale * tau, deflection])
             axis = float(plane["axis_x"]), float(plane["axis_y"])
             planes.append(HaloPlane(float(plane["z"]), table, float(-plane["lever"] * plane["sheet"]), axis))

@@ -20,7 +20,9 @@ from .solve import EXACT_SCATTER_ARCSEC
 Shooter = Callable[[np.ndarray], np.ndarray]
 
 # LLVM vectorises neither log nor arctan, so both are written out here, to 10⁻¹³.
-_ARCTAN = Chebyshev.interpolate(lambda w: hyp2f1(0.5, 1, 1.5, -w), 19, [-0.2, 1]).convert(kind=Polynomial).coef
+_ARCTAN = (
+    Chebyshev.interpolate(lambda w: hyp2f1(0.5, 1, 1.5, -w), 19, [-0.2, 1]).convert(kind=Polynomial).coef
+)
 _ARTANH = 1 / np.arange(1.0, 20, 2)
 _SERIES_STARTS_AT_X = 0.7
 _inlined = njit(forceinline=True, fastmath={"contract"}, error_model="numpy")
@@ -47,7 +49,12 @@ def _log(x: float) -> float:
 @njit(cache=True, nogil=True, fastmath={"contract"}, error_model="numpy")
 def _halo_deflections(ray_x: np.ndarray, ray_y: np.ndarray, halos: np.ndarray) -> np.ndarray:
     """Baltz, Marshall & Oguri 2009, equation A.7."""
-    alpha_x, alpha_y, x, f = np.zeros(len(ray_x)), np.zeros(len(ray_x)), np.empty(len(ray_x)), np.empty(len(ray_x))
+    alpha_x, alpha_y, x, f = (
+        np.zeros(len(ray_x)),
+        np.zeros(len(ray_x)),
+        np.empty(len(ray_x)),
+        np.empty(len(ray_x)),
+    )
     for h in range(len(halos)):
         centre_x, centre_y, scale, tau = halos[h, 0], halos[h, 1], halos[h, 2], halos[h, 3] / halos[h, 2]
         amplitude = halos[h, 4] / (NFW_MASS_AT_SCALE_RADIUS * scale) * tau**2 / (tau**2 + 1) ** 2
@@ -68,7 +75,11 @@ def _halo_deflections(ray_x: np.ndarray, ray_y: np.ndarray, halos: np.ndarray) -
                 f[i] = closed if x[i] < _SERIES_STARTS_AT_X else f[i]
         for i in range(len(x)):
             s = np.sqrt(tau**2 + x[i] ** 2)
-            mass = (tau**2 - 1 + 2 * x[i] ** 2) * f[i] + constant + s * ((tau - 1 / tau) * _log(x[i] / (s + tau)) - np.pi)
+            mass = (
+                (tau**2 - 1 + 2 * x[i] ** 2) * f[i]
+                + constant
+                + s * ((tau - 1 / tau) * _log(x[i] / (s + tau)) - np.pi)
+            )
             mean = amplitude * mass / x[i] ** 2
             alpha_x[i] += mean * (ray_x[i] - centre_x)
             alpha_y[i] += mean * (ray_y[i] - centre_y)
@@ -112,7 +123,9 @@ class Reference:
         position, direction = theta * distances[0], theta.astype(complex)
         for z, distance, step in zip(self._z, distances, np.diff(distances)):
             angle = position / distance
-            reduced = _main_deflection(angle, draw, macromodel) if z == draw["z_lens"] else np.zeros_like(angle)
+            reduced = (
+                _main_deflection(angle, draw, macromodel) if z == draw["z_lens"] else np.zeros_like(angle)
+            )
             if plane := self._halo_planes.get(z):
                 reduced += _halo_deflections(angle.real.copy(), angle.imag.copy(), plane.halos)
                 reduced += plane.sheet_kappa * (angle - complex(*plane.axis))
@@ -137,7 +150,9 @@ class Reference:
             values = residuals(model + step * np.eye(8, 6, -1))  # eight models fill whole vectors
             return (values[1:7] - values[0]).T / step
 
-        fit = least_squares(lambda m: residuals(m[None])[0], start, jacobian, method="lm", x_scale=1.0, ftol=1e-5, max_nfev=60)
+        fit = least_squares(
+            lambda m: residuals(m[None])[0], start, jacobian, method="lm", x_scale=1.0, ftol=1e-5, max_nfev=60
+        )
         return fit.x, float(np.sqrt(fit.cost / 2))
 
     def true_images(self, macromodel: np.ndarray) -> tuple[np.ndarray, complex, bool]:
@@ -146,7 +161,9 @@ class Reference:
         images, source = drawn, self.shoot(drawn, macromodel).mean()
         tolerance = self._draw["position_tolerance"]
         for _ in range(30):
-            here, right, up = self.shoot((images + step * np.array([[0], [1], [1j]])).ravel(), macromodel).reshape(3, 4)
+            here, right, up = self.shoot(
+                (images + step * np.array([[0], [1], [1j]])).ravel(), macromodel
+            ).reshape(3, 4)
             miss, right, up = source - here, (right - here) / step, (up - here) / step
             if abs(miss).max() < EXACT_SCATTER_ARCSEC / 10:
                 return images, source, bool((abs(images - drawn) <= tolerance).all())

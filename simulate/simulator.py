@@ -43,7 +43,9 @@ class Simulator:
         results, done = np.zeros(len(rows), RESULT), 0
         scene = getattr(self._local, "scene", None) or new_scene(self.lens.z_source, _FIRST_CAPACITY)
         while True:
-            done += realize(scene, self.distances, draws[done:], *(table[done:] for table in tables), results[done:])
+            done += realize(
+                scene, self.distances, draws[done:], *(table[done:] for table in tables), results[done:]
+            )
             if done == len(rows):
                 self._local.scene = scene
                 return Batch(columns, draws, results, scene)
@@ -72,5 +74,9 @@ class Simulator:
             "solved": results["outcome"] <= Outcome.WITHIN_TOLERANCE,
             "outcome": results["outcome"].astype(np.int8),
             "halo_count": results["halo_count"].astype(np.int32),
-            **{name: x.astype(np.float32) for name, x in measured.items() if name not in self.model.parameters},
+            **{
+                name: x.astype(np.float32)
+                for name, x in measured.items()
+                if name not in self.model.parameters
+            },
         }

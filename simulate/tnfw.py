@@ -51,7 +51,12 @@ def nfw_mass(c: Lanes) -> Lanes:
 
 @inlined
 def mean_convergence(
-    distance_squared: Lanes, inverse_scale: Lanes, tau: Lanes, inverse_tau: Lanes, log_tau: Lanes, strength: Lanes
+    distance_squared: Lanes,
+    inverse_scale: Lanes,
+    tau: Lanes,
+    inverse_tau: Lanes,
+    log_tau: Lanes,
+    strength: Lanes,
 ) -> tuple[Lanes, Lanes]:
     """κ̄, and its derivative over the distance, 2(κ − κ̄)/r². `strength` is 4κ_s τ²/(τ² + 1)²."""
     x2 = maximum(distance_squared, _SMALLEST_DISTANCE_ARCSEC**2) * (inverse_scale * inverse_scale)
@@ -73,7 +78,9 @@ def mean_convergence(
     tau2_less_one = tau * tau - 1
     mean = (tau2_less_one * bracket - np.pi * excess) * y2 + 2 * f
     local = (tau2_less_one + 2) * surface + 2 * f + (tau2_less_one * inverse_tau * ell - np.pi) / s
-    radial = maximum((local - 2 * mean) * strength, -2 * _HESSIAN_CAP) * (y2 * (inverse_scale * inverse_scale))
+    radial = maximum((local - 2 * mean) * strength, -2 * _HESSIAN_CAP) * (
+        y2 * (inverse_scale * inverse_scale)
+    )
     return mean * strength, radial
 
 

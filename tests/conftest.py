@@ -21,7 +21,9 @@ realizations = 6000
 
 
 def command(*arguments, cwd=None):
-    return subprocess.run([sys.executable, "-m", "quadpk", *map(str, arguments)], capture_output=True, text=True, cwd=cwd)
+    return subprocess.run(
+        [sys.executable, "-m", "quadpk", *map(str, arguments)], capture_output=True, text=True, cwd=cwd
+    )
 
 
 def changed(lens, **fields):

@@ -35,7 +35,17 @@ def bank(original, tmp_path):
 def test_every_realization_is_a_row_and_unsolved_ones_keep_their_reason(bank):
     table = pq.read_table(bank.folder).to_pydict()  # as any Parquet reader sees it
     assert table["row"] == list(range(1200))
-    assert {*LCDM, "mu_1", "mu_4", "log_proposal", "z_lens", "gamma", "satellite_1_x", "theta_e", "e1"} <= set(table)
+    assert {
+        *LCDM,
+        "mu_1",
+        "mu_4",
+        "log_proposal",
+        "z_lens",
+        "gamma",
+        "satellite_1_x",
+        "theta_e",
+        "e1",
+    } <= set(table)
     assert 0.02 < 1 - np.mean(table["solved"]) < 0.25
     assert table["solved"] == [outcome < 2 for outcome in table["outcome"]]
 
@@ -60,7 +70,9 @@ def test_rows_that_two_jobs_both_wrote_are_read_once(bank, original, tmp_path):
 def test_any_row_can_be_rebuilt(bank):
     columns = bank.read()
     for row in (0, 777, 1199):
-        assert_allclose(rebuild_row(bank, row).magnifications, [columns[f"mu_{i}"][row] for i in range(1, 5)], rtol=1e-6)
+        assert_allclose(
+            rebuild_row(bank, row).magnifications, [columns[f"mu_{i}"][row] for i in range(1, 5)], rtol=1e-6
+        )
 
 
 @pytest.mark.parametrize(
@@ -93,7 +105,9 @@ def test_new_photometry_needs_no_new_rows(bank, tmp_path):
     assert shards(bank) == before
 
 
-@pytest.mark.parametrize("damage", [lambda b: b[:20_000] + bytes([b[20_000] ^ 1]) + b[20_001:], lambda b: b[:-100], lambda b: b""])
+@pytest.mark.parametrize(
+    "damage", [lambda b: b[:20_000] + bytes([b[20_000] ^ 1]) + b[20_001:], lambda b: b[:-100], lambda b: b""]
+)
 def test_a_damaged_shard_is_named_and_can_be_rebuilt(bank, original, tmp_path, damage):
     path = shards(bank)[0]
     path.write_bytes(damage(path.read_bytes()))
@@ -112,7 +126,10 @@ def test_a_later_format_is_refused(bank, monkeypatch):
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_a_stopped_run_resumes_to_the_same_rows(original, tmp_path, stop):
     arguments = ["simulate", "PSJ1606", "-n", "1000000", "--out", tmp_path]
-    with subprocess.Popen([sys.executable, "-m", "quadpk", *arguments], preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as job:
+    with subprocess.Popen(
+        [sys.executable, "-m", "quadpk", *arguments],
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as job:
         while job.poll() is None and not list(tmp_path.glob("banks/*/rows*")):
             time.sleep(0.05)
         job.send_signal(stop)

@@ -11,7 +11,19 @@ from conftest import command
 import quadpk
 
 ROOT = Path(__file__).parents[1]
-HEAVY = {"numpy", "pydantic", "numba", "pyarrow", "pandas", "jax", "torch", "numpyro", "arviz", "matplotlib", "lenstronomy"}
+HEAVY = {
+    "numpy",
+    "pydantic",
+    "numba",
+    "pyarrow",
+    "pandas",
+    "jax",
+    "torch",
+    "numpyro",
+    "arviz",
+    "matplotlib",
+    "lenstronomy",
+}
 
 
 @pytest.mark.parametrize(
@@ -24,7 +36,12 @@ HEAVY = {"numpy", "pydantic", "numba", "pyarrow", "pandas", "jax", "torch", "num
     ],
 )
 def test_commands_import_only_what_they_need(tmp_path, arguments, allowed):
-    done = subprocess.run([sys.executable, "-X", "importtime", "-m", "quadpk", *arguments], capture_output=True, text=True, cwd=tmp_path)
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "quadpk", *arguments],
+        capture_output=True,
+        text=True,
+        cwd=tmp_path,
+    )
     assert done.returncode == 0
     assert {line.split("|")[-1].strip() for line in done.stderr.splitlines()} & HEAVY == allowed
 
@@ -33,30 +50,51 @@ def test_no_stage_imports_a_later_one():
     stages = ["simulate", "emulator", "inference"]
     for index, stage in enumerate(stages):
         for path in (ROOT / stage).glob("*.py"):
-            imports = [node for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.ImportFrom) and node.level == 2]
-            assert not {(node.module or "").split(".")[0] for node in imports} & set(stages[index + 1 :]), path
+            imports = [
+                node
+                for node in ast.walk(ast.parse(path.read_text()))
+                if isinstance(node, ast.ImportFrom) and node.level == 2
+            ]
+            assert not {(node.module or "").split(".")[0] for node in imports} & set(stages[index + 1 :]), (
+                path
+            )
 
 
 def test_every_public_name_loads_and_is_declared_for_type_checkers():
-    declared = {node.names[0].asname for node in ast.walk(ast.parse(Path(quadpk.__file__).read_text())) if isinstance(node, ast.ImportFrom)}
+    declared = {
+        node.names[0].asname
+        for node in ast.walk(ast.parse(Path(quadpk.__file__).read_text()))
+        if isinstance(node, ast.ImportFrom)
+    }
     assert declared - {None} == set(quadpk.__all__)
     assert all(callable(getattr(quadpk, name)) for name in quadpk.__all__)
 
 
 def test_map_prints_json():
-    mapped = json.loads(command("map", "--n-s", 0.9645, "--a-run", 0.06, "--b-run", 0.005, "--pivot", 0.05, "--json").stdout)
-    assert mapped == pytest.approx({"delta_los": 1.719, "beta": 4.46, "log10_c8": 2.461, "delta_alpha": -0.0236}, rel=0.07)
+    mapped = json.loads(
+        command("map", "--n-s", 0.9645, "--a-run", 0.06, "--b-run", 0.005, "--pivot", 0.05, "--json").stdout
+    )
+    assert mapped == pytest.approx(
+        {"delta_los": 1.719, "beta": 4.46, "log10_c8": 2.461, "delta_alpha": -0.0236}, rel=0.07
+    )
 
 
 def test_a_printed_lens_is_a_lens_file(tmp_path):
-    (tmp_path / "mine.toml").write_text(command("lenses", "rxj1131", "--toml").stdout.replace('"D"', '"[red]D"'))
+    (tmp_path / "mine.toml").write_text(
+        command("lenses", "rxj1131", "--toml").stdout.replace('"D"', '"[red]D"')
+    )
     shown = command("lenses", tmp_path / "mine.toml").stdout
     assert "ratio to B" in shown
     assert "[red]D" in shown
 
 
 def test_set_fixes_a_column(tmp_path):
-    assert command("simulate", "wgd2038", "-n", 20, "--out", tmp_path, "--set", "beta = 2", "--set", "gamma=2").returncode == 0
+    assert (
+        command(
+            "simulate", "wgd2038", "-n", 20, "--out", tmp_path, "--set", "beta = 2", "--set", "gamma=2"
+        ).returncode
+        == 0
+    )
     bank = quadpk.open_banks(tmp_path)[0]
     assert set(bank.read()["beta"]) == set(bank.read()["gamma"]) == {2}
     assert "beta" not in bank.parameters
@@ -87,6 +125,8 @@ def test_a_checkout_without_symlinks_does_not_build(tmp_path):
     shutil.copy(ROOT / "setup.py", tmp_path)
     (tmp_path / "src/quadpk").mkdir(parents=True)
     (tmp_path / "src/quadpk/simulate").write_text("../../simulate")
-    done = subprocess.run([sys.executable, "setup.py", "--version"], cwd=tmp_path, capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "setup.py", "--version"], cwd=tmp_path, capture_output=True, text=True
+    )
     assert done.returncode == 1
     assert "core.symlinks" in done.stderr

@@ -15,7 +15,15 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import quadpk
-from quadpk import Bank, JointLikelihood, QuadpkError, TrainSettings, load_emulators, load_lens, train_emulators
+from quadpk import (
+    Bank,
+    JointLikelihood,
+    QuadpkError,
+    TrainSettings,
+    load_emulators,
+    load_lens,
+    train_emulators,
+)
 from quadpk.emulator import density, fit_gp, gp, kde
 from quadpk.emulator.fitting import fit_emulator
 from quadpk.emulator.likelihood import over_rows
@@ -28,7 +36,9 @@ POINTS = np.array([[blur, pull] for blur in (0.1, 0.4, 0.8) for pull in (-0.6, 0
 
 
 def toy_columns(values, rng):
-    log_mu = np.log([0.96, 0.976, 1.0, 0.65]) + (0.04 + 0.08 * values[:, :1]) * rng.standard_normal((len(values), 4))
+    log_mu = np.log([0.96, 0.976, 1.0, 0.65]) + (0.04 + 0.08 * values[:, :1]) * rng.standard_normal(
+        (len(values), 4)
+    )
     log_mu[:, 1] += 0.1 * values[:, 1]
     columns = {"blur": values[:, 0], "pull": values[:, 1], "solved": np.ones(len(values), bool)}
     return columns | {f"mu_{i + 1}": np.exp(log_mu[:, i]) for i in range(4)}
@@ -53,7 +63,10 @@ TRUTH = np.array([brute_force(point) for point in POINTS])
 def toys():
     torch.set_num_threads(1)
     neural = fit_emulator(TOY, TrainSettings(), toy_bank())
-    return {"neural": neural} | {kind: fit_emulator(TOY, TrainSettings(emulator=kind), toy_bank(), neural.arrays) for kind in ("gp", "kde")}
+    return {"neural": neural} | {
+        kind: fit_emulator(TOY, TrainSettings(emulator=kind), toy_bank(), neural.arrays)
+        for kind in ("gp", "kde")
+    }
 
 
 @pytest.mark.parametrize("kind", ["neural", "gp"])
@@ -73,7 +86,9 @@ def test_the_kde_is_right_but_blurred(toys):
     assert np.std(values - TRUTH) < 0.2
     assert np.ptp(values) < np.ptp(TRUTH) + 0.2
     flat = kde.smooth(rng.multivariate_normal([0, 0], np.eye(2), 200_000) % 1, np.ones(200_000))
-    assert_allclose(over_rows(kde.log_density, (), flat, np.array([[0.5, 0.5], [0, 0], [1, 0.3]])), 0, atol=0.06)
+    assert_allclose(
+        over_rows(kde.log_density, (), flat, np.array([[0.5, 0.5], [0, 0], [1, 0.3]])), 0, atol=0.06
+    )
 
 
 def test_the_kde_follows_the_papers_recipe():
@@ -81,7 +96,9 @@ def test_the_kde_follows_the_papers_recipe():
     unit = stats.multivariate_normal([0.5] * 5, 0.005 * (np.eye(5) + 0.6), seed=0).rvs(3000)
     arrays, point = kde.smooth(unit, np.ones(3000)), np.full(5, 0.55)
     kernel = stats.multivariate_normal(point, 0.9 * 1.05 * 35_000 ** (-1 / 9) * np.cov(unit.T))
-    assert kde.log_density(arrays, point) == pytest.approx(np.log(kernel.pdf((np.floor(20 * unit) + 0.5) / 20).mean()), abs=1e-3)
+    assert kde.log_density(arrays, point) == pytest.approx(
+        np.log(kernel.pdf((np.floor(20 * unit) + 0.5) / 20).mean()), abs=1e-3
+    )
     corner = np.array([0.0, 0.02, 0.5, 1.0, 0.97])
     inside = stats.multivariate_normal(corner, kernel.cov, seed=0).cdf(np.ones(5), lower_limit=np.zeros(5))
     assert kde._mass_inside(arrays["kde_factor"], corner) == pytest.approx(inside, rel=0.02)
@@ -96,31 +113,52 @@ def test_the_kde_follows_the_papers_recipe():
 def test_failed_simulations_lower_the_likelihood(toys, kind):
     columns = toy_bank()
     columns["solved"] = (columns["pull"] < 0) | (np.arange(15_000) % 2 == 0)
-    change = fit_emulator(TOY, TrainSettings(emulator=kind), columns).log_likelihood(POINTS) - toys[kind].log_likelihood(POINTS)
+    change = fit_emulator(TOY, TrainSettings(emulator=kind), columns).log_likelihood(POINTS) - toys[
+        kind
+    ].log_likelihood(POINTS)
     assert change[POINTS[:, 1] < 0].mean() == pytest.approx(0, abs=0.06)
-    assert change[POINTS[:, 1] > 0].mean() == pytest.approx(np.log(0.5), abs=0.12)  # a smooth fit rings at a step
+    assert change[POINTS[:, 1] > 0].mean() == pytest.approx(
+        np.log(0.5), abs=0.12
+    )  # a smooth fit rings at a step
 
 
 def test_outliers_barely_move_the_likelihood(toys):
     columns = toy_bank()
     columns["mu_2"][:15] *= 1e3
     columns["mu_3"][20], columns["mu_1"][21] = 0, np.inf
-    assert_allclose(fit_emulator(TOY, TrainSettings(), columns).log_likelihood(POINTS), toys["neural"].log_likelihood(POINTS), atol=0.05)
+    assert_allclose(
+        fit_emulator(TOY, TrainSettings(), columns).log_likelihood(POINTS),
+        toys["neural"].log_likelihood(POINTS),
+        atol=0.05,
+    )
 
 
 def test_the_density_holds_for_other_fluxes(toys):
-    lens = changed("HE0435", photometry={"reference": "C", "values": {"B": 1.1, "D": 0.6}, "relative_sd": {"B": 0.04, "D": 0.3}})
-    emulator = fit_emulator(Bank(TOY.folder, lens, TOY.physics, TOY.parameters), TrainSettings(), toy_bank(), toys["gp"].arrays)
-    assert_allclose(emulator.log_likelihood(POINTS), [brute_force(point, lens) for point in POINTS], atol=0.12)
+    lens = changed(
+        "HE0435",
+        photometry={"reference": "C", "values": {"B": 1.1, "D": 0.6}, "relative_sd": {"B": 0.04, "D": 0.3}},
+    )
+    emulator = fit_emulator(
+        Bank(TOY.folder, lens, TOY.physics, TOY.parameters), TrainSettings(), toy_bank(), toys["gp"].arrays
+    )
+    assert_allclose(
+        emulator.log_likelihood(POINTS), [brute_force(point, lens) for point in POINTS], atol=0.12
+    )
 
 
 def test_torch_and_jax_give_the_same_density(toys):
     rng, arrays = np.random.default_rng(0), toys["neural"].arrays
-    inputs = rng.random((2, 50), np.float32), rng.random(50) < 0.8, rng.normal([[0], [0], [-0.4]], 0.1, (3, 50)).astype(np.float32)
+    inputs = (
+        rng.random((2, 50), np.float32),
+        rng.random(50) < 0.8,
+        rng.normal([[0], [0], [-0.4]], 0.1, (3, 50)).astype(np.float32),
+    )
 
     def evaluate(xp, convert):
         unit, solved, log_ratios = map(convert, inputs)
-        return density.log_outcome_density(xp, density.mixture(xp, {k: convert(v) for k, v in arrays.items()}, unit), solved, log_ratios)
+        return density.log_outcome_density(
+            xp, density.mixture(xp, {k: convert(v) for k, v in arrays.items()}, unit), solved, log_ratios
+        )
 
     assert_allclose(evaluate(jnp, jnp.asarray), evaluate(torch, torch.tensor), atol=1e-4)
 
@@ -136,7 +174,9 @@ def test_the_gp_matches_dense_cholesky_where_gpytorch_would_switch(count):
     kernel = arrays["gp_variance"] * (1 + r + r**2 / 3) * np.exp(-r)
     gain = np.linalg.solve(kernel[:count, :count] + np.diag(noise), kernel[:count, count:]).T
     with jax.enable_x64():
-        means, variances = (jax.jit(jax.vmap(f, (None, 0)))(arrays, unit[count:]) for f in (gp.mean, gp.variance))
+        means, variances = (
+            jax.jit(jax.vmap(f, (None, 0)))(arrays, unit[count:]) for f in (gp.mean, gp.variance)
+        )
     assert_allclose(means, arrays["gp_mean"] + gain @ (targets - arrays["gp_mean"]), atol=1e-7)
     assert_allclose(variances, np.diag(kernel[count:, count:] - gain @ kernel[:count, count:]), rtol=1e-4)
     assert (np.asarray(variances) > 0).all()
@@ -155,7 +195,11 @@ def test_every_kind_is_differentiable_and_knows_its_range(toys, kind):
 
 def test_kinds_can_be_mixed_in_one_likelihood(toys):
     emulators = [toys[kind] for kind in ("neural", "kde", "gp", "neural")]
-    assert_allclose(jax.jit(JointLikelihood(emulators).by_lens)(POINTS[1]), [e.log_likelihood(POINTS[1]) for e in emulators], atol=1e-4)
+    assert_allclose(
+        jax.jit(JointLikelihood(emulators).by_lens)(POINTS[1]),
+        [e.log_likelihood(POINTS[1]) for e in emulators],
+        atol=1e-4,
+    )
 
 
 def test_validation_catches_an_emulator_of_other_rows(toys):

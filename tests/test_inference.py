@@ -44,8 +44,12 @@ def test_with_a_flat_likelihood_nuts_returns_the_uniform_box():
 def test_the_amplitudes_prior_density_matches_sampling(k, pivot):
     priors = InferSettings(pivot=pivot, priors={"a_run": (-0.05, 0.1)}).prior_ranges
     prior = AmplitudePrior.at(k, pivot, priors)
-    x = log10_power(np.random.default_rng(0).uniform(*np.transpose(list(priors.values())), (400_000, 3)), k, pivot)
-    heights, edges = np.histogram(x, 40, (prior.centre - prior.reach, prior.centre + prior.reach), density=True)
+    x = log10_power(
+        np.random.default_rng(0).uniform(*np.transpose(list(priors.values())), (400_000, 3)), k, pivot
+    )
+    heights, edges = np.histogram(
+        x, 40, (prior.centre - prior.reach, prior.centre + prior.reach), density=True
+    )
     assert_allclose(prior.density((edges[1:] + edges[:-1]) / 2), heights, atol=0.02 * heights.max())
 
 
@@ -77,8 +81,13 @@ def test_nuts_agrees_with_direct_integration(finished_run):
 
 def test_a_run_writes_converged_chains_a_summary_and_a_report(finished_run):
     folder, done = finished_run
-    data, summary = arviz.from_netcdf(folder / "posterior.nc"), json.loads((folder / "summary.json").read_text())
-    assert {*spectrum.PARAMETERS, "slope_offset", "amplitude_offset", "delta_los", "sigma_sub"} <= set(data.posterior)
+    data, summary = (
+        arviz.from_netcdf(folder / "posterior.nc"),
+        json.loads((folder / "summary.json").read_text()),
+    )
+    assert {*spectrum.PARAMETERS, "slope_offset", "amplitude_offset", "delta_los", "sigma_sub"} <= set(
+        data.posterior
+    )
     assert data.posterior["n_s"].shape == (4, 1000)
     assert float(arviz.rhat(data)["a_run"]) == summary["diagnostics"]["parameters"]["a_run"]["r_hat"] < 1.01
     assert list(summary["log10_power"]) == ["10", "25", "50"]
@@ -101,7 +110,9 @@ def test_an_unchanged_run_is_not_redone(finished_run):
 
 def test_a_run_that_has_not_converged_says_so_and_keeps_the_earlier_result(finished_run, tmp_path):
     folder = shutil.copytree(finished_run[0], tmp_path / "run")
-    done = command("infer", folder, "--draws", 20, "--warmup", 20, "--mass-function", "bhattacharya", "--pivot", 0.5)
+    done = command(
+        "infer", folder, "--draws", 20, "--warmup", 20, "--mass-function", "bhattacharya", "--pivot", 0.5
+    )
     assert done.returncode == 3
     assert "NOT converged" in done.stdout
     assert not Result.open(folder).converged

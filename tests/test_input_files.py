@@ -23,7 +23,11 @@ def test_names_are_found_in_any_case_and_counted_once():
         load_lenses(["HE0435", changed("B1422", name="he0435")])
 
 
-@pytest.mark.parametrize("saved", [HE0435.replace("\n", "\r\n"), "\ufeff" + HE0435, HE0435.replace("\n\n", "\n \n\t\n")], ids=["crlf", "bom", "blanks"])
+@pytest.mark.parametrize(
+    "saved",
+    [HE0435.replace("\n", "\r\n"), "\ufeff" + HE0435, HE0435.replace("\n\n", "\n \n\t\n")],
+    ids=["crlf", "bom", "blanks"],
+)
 def test_a_lens_file_as_editors_save_it(tmp_path, saved):
     (tmp_path / "lens.toml").write_bytes(saved.encode())
     assert load_lens(tmp_path / "lens.toml") == load_lens("HE0435")
@@ -44,7 +48,11 @@ def test_a_lens_file_as_editors_save_it(tmp_path, saved):
         ('name = "HE0435"', 'name = "../HE0435"', "name: "),
         ("D = 0.", "E = 0.", "no image is labelled E"),
         (", D = 0.056", "", "photometry: there are values for"),
-        (ERRORS, "covariance = [[1, 2, 0, 0], [2, 1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]]", "positive definite"),
+        (
+            ERRORS,
+            "covariance = [[1, 2, 0, 0], [2, 1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]]",
+            "positive definite",
+        ),
         ('position = "lensing-corrected"', "", r"satellites\[1\]: it is behind the lens"),
     ],
 )
@@ -55,7 +63,11 @@ def test_a_wrong_lens_file_names_the_file_field_and_cause(tmp_path, old, new, me
         load_lens(tmp_path / "mine.toml")
 
 
-@pytest.mark.parametrize(("content", "message"), [(HE0435.encode("utf-16"), "UTF-8"), (b"#" * 1_000_001, "limit")], ids=["utf-16", "huge"])
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [(HE0435.encode("utf-16"), "UTF-8"), (b"#" * 1_000_001, "limit")],
+    ids=["utf-16", "huge"],
+)
 def test_unreadable_files(tmp_path, content, message):
     (tmp_path / "mine.toml").write_bytes(content)
     with pytest.raises(QuadpkError, match=message):
@@ -63,12 +75,24 @@ def test_unreadable_files(tmp_path, content, message):
 
 
 def test_options_override_the_run_file_and_its_preset(tmp_path):
-    text = 'preset = "paper"\nlenses = ["B1422", "mine.toml"]\n[simulate]\nrealizations = 5\nseed = 3\nproposal = "focused"'
+    text = """
+        preset = "paper"
+        lenses = ["B1422", "mine.toml"]
+        [simulate]
+        realizations = 5
+        seed = 3
+        proposal = "focused"
+    """
     (tmp_path / "run.toml").write_text(text)
     settings = load_run(tmp_path / "run.toml", {"simulate": {"realizations": 9, "seed": None}})
     assert settings.lenses == ["B1422", str(tmp_path / "mine.toml")]
     simulate = settings.simulate
-    assert (simulate.realizations, simulate.seed, simulate.proposal, simulate.concentration_law) == (9, 3, "focused", "paper")
+    assert (simulate.realizations, simulate.seed, simulate.proposal, simulate.concentration_law) == (
+        9,
+        3,
+        "focused",
+        "paper",
+    )
     assert settings.train.emulator == "kde"
     assert load_run(tmp_path / "run.toml", {"preset": "default"}).simulate.concentration_law == "default"
 

@@ -31,7 +31,12 @@ def apply(function, x):
         (elementary.log1p, np.log1p, np.geomspace(1e-20, 1e10, 1600), (3e-7, 0)),
         (elementary.exp, np.exp, np.linspace(-20, 20, 1600), (2e-6, 0)),  # float32 rounding of x/ln 2
         (elementary.arccos, np.arccos, np.linspace(0, 1, 1600), (3e-7, 1e-7)),
-        (elementary.normal_quantile, ndtri, np.r_[np.geomspace(1e-7, 0.5, 800), np.linspace(0.5, 0.9999, 800)], (1e-4, 1e-6)),
+        (
+            elementary.normal_quantile,
+            ndtri,
+            np.r_[np.geomspace(1e-7, 0.5, 800), np.linspace(0.5, 0.9999, 800)],
+            (1e-4, 1e-6),
+        ),
     ],
     ids=["log", "log1p", "exp", "arccos", "normal_quantile"],
 )
@@ -42,8 +47,12 @@ def test_elementary_functions(function, exact, x, tolerances):
 
 def test_cos_sin():
     turns = np.linspace(-0.5, 0.5, 1600)
-    assert_allclose(apply(njit(lambda t: elementary.cos_sin(t)[0]), turns), np.cos(2 * np.pi * turns), atol=1e-7)
-    assert_allclose(apply(njit(lambda t: elementary.cos_sin(t)[1]), turns), np.sin(2 * np.pi * turns), atol=1e-7)
+    assert_allclose(
+        apply(njit(lambda t: elementary.cos_sin(t)[0]), turns), np.cos(2 * np.pi * turns), atol=1e-7
+    )
+    assert_allclose(
+        apply(njit(lambda t: elementary.cos_sin(t)[1]), turns), np.sin(2 * np.pi * turns), atol=1e-7
+    )
 
 
 @njit
@@ -69,7 +78,12 @@ def test_poisson_counts(mean):
     words = np.random.default_rng(0).integers(-(2**31), 2**31, STATE_WORDS, np.int32)
     _, counts = draw(np.zeros(1, STREAM), words, np.empty(0, np.float32), mean, np.empty(100_000))
     values = np.unique(counts)
-    assert abs(np.searchsorted(np.sort(counts), values, "right") / len(counts) - stats.poisson.cdf(values, mean)).max() < 0.006
+    assert (
+        abs(
+            np.searchsorted(np.sort(counts), values, "right") / len(counts) - stats.poisson.cdf(values, mean)
+        ).max()
+        < 0.006
+    )
     assert counts.var() == pytest.approx(mean, rel=0.02)
 
 

@@ -36,7 +36,9 @@ def test_nuisances_follow_their_priors():
     }
     for name, distribution in expected.items():
         assert stats.kstest(columns[name], distribution.cdf).pvalue > 1e-3, name
-    assert_allclose(draws["source_sigma"][:, 0], columns["source_fwhm_pc"] / 2.35482 / 8683, rtol=2e-3)  # pc/arcsec
+    assert_allclose(
+        draws["source_sigma"][:, 0], columns["source_fwhm_pc"] / 2.35482 / 8683, rtol=2e-3
+    )  # pc/arcsec
     assert_array_equal(draws["satellite_z"][0, :2], [0.66, 0.745])
 
 
@@ -56,7 +58,10 @@ def test_second_component_carries_peak_times_size_squared():
 
 @given(st.integers(0, 10**9), st.integers(1, 40))
 def test_a_row_does_not_depend_on_its_batch(start, count):
-    batch, alone = PSJ1606.draw(range(start, start + count))[1], PSJ1606.draw(range(start + count - 1, start + count))[1]
+    batch, alone = (
+        PSJ1606.draw(range(start, start + count))[1],
+        PSJ1606.draw(range(start + count - 1, start + count))[1],
+    )
     assert batch[-1] == alone[0]
 
 
@@ -65,7 +70,12 @@ def test_rows_lenses_seeds_and_quantities_share_no_draws():
     drawn = [one.draw(range(3000)) for one in sets]
     words = np.concatenate([np.ascontiguousarray(draws["seed"]).view(np.int64).ravel() for _, draws in drawn])
     assert len(np.unique(words)) == len(words)
-    table = [values for columns, _ in drawn for name, values in columns.items() if name not in {*Q_S_BOX, "log_proposal"}]
+    table = [
+        values
+        for columns, _ in drawn
+        for name, values in columns.items()
+        if name not in {*Q_S_BOX, "log_proposal"}
+    ]
     assert abs(np.corrcoef(table) - np.eye(len(table))).max() < 0.09
 
 
@@ -86,7 +96,12 @@ def test_focused_proposal_favours_lcdm():
 
 
 @pytest.mark.parametrize(
-    ("fixed", "message"), [({"log10_c": 1}, "Did you mean log10_c8"), ({"beta": 16}, "-0.2 to 15"), ({"zeta": -0.2}, "zeta is not")]
+    ("fixed", "message"),
+    [
+        ({"log10_c": 1}, "Did you mean log10_c8"),
+        ({"beta": 16}, "-0.2 to 15"),
+        ({"zeta": -0.2}, "zeta is not"),
+    ],
 )
 def test_bad_fixed_values_are_refused(fixed, message):
     with pytest.raises(QuadpkError, match=message):

@@ -19,7 +19,9 @@ from quadpk.simulate.records import DRAW
 def _convergences(squared, tau, mean, radial):
     t, one = single(tau), single(1)
     for i in range(0, len(squared), 16):
-        one_mean, one_radial = tnfw.mean_convergence(load(squared, i), one, t, 1 / t, log(t), (t / (t * t + 1)) * (t / (t * t + 1)))
+        one_mean, one_radial = tnfw.mean_convergence(
+            load(squared, i), one, t, 1 / t, log(t), (t / (t * t + 1)) * (t / (t * t + 1))
+        )
         store(mean, i, one_mean)
         store(radial, i, one_radial)
 
@@ -36,7 +38,12 @@ def exact_mean(x, tau):
     with mp.workdps(60):
         x, t = mp.mpf(x), mp.mpf(tau)
         f, s = mp.re(mp.acos(1 / x) / mp.sqrt(mp.mpc(x * x - 1))), mp.sqrt(t * t + x * x)
-        mass = (t * t - 1 + 2 * x * x) * abs(f) + t * mp.pi + (t * t - 1) * mp.log(t) + s * ((t - 1 / t) * mp.log(x / (s + t)) - mp.pi)
+        mass = (
+            (t * t - 1 + 2 * x * x) * abs(f)
+            + t * mp.pi
+            + (t * t - 1) * mp.log(t)
+            + s * ((t - 1 / t) * mp.log(x / (s + t)) - mp.pi)
+        )
         return float(mass * (t / (t * t + 1) / x) ** 2)
 
 
@@ -74,7 +81,15 @@ def test_truncated_profile_is_positive_and_holds_its_total_mass(tau):
 
 @njit(error_model="numpy")
 def _galaxy(x, y, draws, model):
-    kick = galaxy_kick(load(x, 0), load(y, 0), double(model[0]), double(model[3]), double(model[4]), draws[0], series_length(model))
+    kick = galaxy_kick(
+        load(x, 0),
+        load(y, 0),
+        double(model[0]),
+        double(model[3]),
+        double(model[4]),
+        draws[0],
+        series_length(model),
+    )
     store(x, 0, kick[0])
     store(y, 0, kick[1])
     return x, y

@@ -36,7 +36,11 @@ def test_sigma_matches_colossus(planck18, variance):
 @pytest.mark.parametrize("z", [0.0, 1.0, 3.0])
 @pytest.mark.parametrize(
     ("ours", "theirs", "definition"),
-    [("sheth-tormen", "sheth99", "fof"), ("bhattacharya", "bhattacharya11", "fof"), ("rodriguez-puebla", "rodriguezpuebla16", "vir")],
+    [
+        ("sheth-tormen", "sheth99", "fof"),
+        ("bhattacharya", "bhattacharya11", "fof"),
+        ("rodriguez-puebla", "rodriguezpuebla16", "vir"),
+    ],
 )
 def test_mass_functions_match_colossus(planck18, variance, ours, theirs, definition, z):
     expected = H**3 * mass_function.massFunction(MASSES * H, z, mdef=definition, model=theirs, q_out="dndlnM")
@@ -51,7 +55,9 @@ def test_concentration_matches_colossus(planck18, variance, z):
 
 def test_clustering_matches_colossus(planck18):
     sigma = TopHat(np.array([10**13.2])).variance().sigma
-    assert_allclose(halos.halo_bias(PLANCK18, sigma, 0.45), bias.haloBias(10**13.2 * H, 0.45, "200c"), rtol=0.005)
+    assert_allclose(
+        halos.halo_bias(PLANCK18, sigma, 0.45), bias.haloBias(10**13.2 * H, 0.45, "200c"), rtol=0.005
+    )
     r = np.linspace(0.5, 68, 4000)
     expected = np.trapezoid(planck18.correlationFunction(r * H, 0.45), r) / 67.5
     assert_allclose(halos.mean_correlation(PLANCK18, np.array([68.0]), 0.45), expected, rtol=0.01)
@@ -59,18 +65,25 @@ def test_clustering_matches_colossus(planck18):
 
 def mapped(q_p, pivot, **offsets):
     halo_map = HaloMap()
-    delta_los, beta, log10_c8, delta_alpha = halo_map(np.exp(spectrum.log_power_ratio(np.array(q_p), halo_map.k_per_mpc, pivot)), **offsets)
+    delta_los, beta, log10_c8, delta_alpha = halo_map(
+        np.exp(spectrum.log_power_ratio(np.array(q_p), halo_map.k_per_mpc, pivot)), **offsets
+    )
     return delta_los, delta_alpha, 10**log10_c8, beta
 
 
 def test_lcdm_maps_to_itself_whatever_the_amplitude_offset():
     for offset in (0.0, 1.0):
-        assert_allclose(mapped(spectrum.LCDM, 1.0, amplitude_offset=offset), (1, 0, 18.6, 0.82), rtol=0.006, atol=1e-9)
+        assert_allclose(
+            mapped(spectrum.LCDM, 1.0, amplitude_offset=offset), (1, 0, 18.6, 0.82), rtol=0.006, atol=1e-9
+        )
 
 
 @pytest.mark.parametrize(
     ("running", "galacticus", "window_betas"),
-    [((0.06, 0.005), (1.719, -0.0236, 289.2, 4.46), (5.53, 3.83)), ((-0.06, -0.01), (0.1386, 0.3128, 3.68, -0.074), (-0.037, -0.117))],
+    [
+        ((0.06, 0.005), (1.719, -0.0236, 289.2, 4.46), (5.53, 3.83)),
+        ((-0.06, -0.01), (0.1386, 0.3128, 3.68, -0.074), (-0.037, -0.117)),
+    ],
 )
 def test_map_matches_the_authors_galacticus_fits(running, galacticus, window_betas):
     q_p = (spectrum.LCDM_N_S, *running)
@@ -79,7 +92,9 @@ def test_map_matches_the_authors_galacticus_fits(running, galacticus, window_bet
     assert delta_alpha == pytest.approx(galacticus[1], abs=0.002)
     assert c8 == pytest.approx(galacticus[2], rel=0.05)
     assert beta == pytest.approx(galacticus[3], rel=0.07)
-    assert [mapped(q_p, 0.05, slope_offset=v)[3] for v in (-1, 1)] == pytest.approx(window_betas, rel=0.07, abs=0.03)
+    assert [mapped(q_p, 0.05, slope_offset=v)[3] for v in (-1, 1)] == pytest.approx(
+        window_betas, rel=0.07, abs=0.03
+    )
 
 
 @pytest.mark.parametrize(("k_max", "c8"), [(1e3, 166), (1e4, 207), (1e5, 2575)])
@@ -104,7 +119,9 @@ def test_map_gradients_match_finite_differences(fit):
 @pytest.mark.parametrize("pivot", spectrum.PRIOR_HALF_WIDTHS)
 def test_float32_map_holds_at_every_corner_of_the_prior(pivot):
     halo_map = HaloMap()
-    corners = spectrum.LCDM + (2 * np.indices((2, 2, 2)).reshape(3, -1).T - 1) * spectrum.PRIOR_HALF_WIDTHS[pivot]
+    corners = (
+        spectrum.LCDM + (2 * np.indices((2, 2, 2)).reshape(3, -1).T - 1) * spectrum.PRIOR_HALF_WIDTHS[pivot]
+    )
     ratios = np.exp(spectrum.log_power_ratio(corners, halo_map.k_per_mpc, pivot))
     expected = [halo_map(ratio) for ratio in ratios]
     assert np.isfinite(expected).all()

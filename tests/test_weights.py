@@ -31,8 +31,12 @@ def test_two_sided_errors_to_another_reference(a, c, sds):
 
 def test_a_covariance():
     covariance = [[4e-3, 3e-3], [3e-3, 9e-3]]
-    lens = changed("HE0435", photometry={"reference": "C", "values": {"D": 0.6, "A": 1.0}, "covariance": covariance})
-    assert weight(lens, [2.2, 7, 2, 1.1]) == pytest.approx(stats.multivariate_normal([0.6, 1], covariance).pdf([0.55, 1.1]))
+    lens = changed(
+        "HE0435", photometry={"reference": "C", "values": {"D": 0.6, "A": 1.0}, "covariance": covariance}
+    )
+    assert weight(lens, [2.2, 7, 2, 1.1]) == pytest.approx(
+        stats.multivariate_normal([0.6, 1], covariance).pdf([0.55, 1.1])
+    )
 
 
 @pytest.mark.parametrize("model", [[0.88, 1.0, 0.474], [0.9, 1.0, 0.47]])
@@ -76,5 +80,9 @@ def test_error_nodes_integrate_the_measurement_density(name, spread, shift):
     log_mu[measurement.images[1:]] = np.log(measurement.ratios) + shift
     log_mu = np.random.default_rng(0).normal(log_mu, spread / np.sqrt(2), (300_000, 4))
     whitened = (log_mu[:, 1:] - log_mu[:, :1]) @ nodes["node_whitening"].mT - nodes["node_centre"][:, None]
-    approximate = np.exp(nodes["node_log_height"][:, None] - 0.5 * (whitened**2).sum(axis=2)).sum(axis=0).mean()
-    assert approximate == pytest.approx(np.exp(measurement.log_density(measurement.log_ratios(log_mu))).mean(), rel=0.03)
+    approximate = (
+        np.exp(nodes["node_log_height"][:, None] - 0.5 * (whitened**2).sum(axis=2)).sum(axis=0).mean()
+    )
+    assert approximate == pytest.approx(
+        np.exp(measurement.log_density(measurement.log_ratios(log_mu))).mean(), rel=0.03
+    )

@@ -43,7 +43,9 @@ class Bank:
         header = _read_header(path)
         parameters = {name: (low, high) for name, (low, high) in header["parameters"].items()}
         latest = folder / _LENS_FILE
-        lens = Lens.checked(read_json(latest, FORMAT_VERSION)["lens"] if latest.exists() else header["lens"], folder)
+        lens = Lens.checked(
+            read_json(latest, FORMAT_VERSION)["lens"] if latest.exists() else header["lens"], folder
+        )
         bank = cls(folder, lens, Physics.checked(header["physics"], path), parameters)
         bank.check_shards()
         return bank
@@ -135,7 +137,9 @@ def banks_folder(run_folder: str | Path) -> Path:
 
 def open_banks(run_folder: str | Path, lenses: Iterable[str] = ()) -> list[Bank]:
     """Those of the named lenses, or all that `run_folder` has."""
-    folders = {path.parent.name: path.parent for path in sorted(banks_folder(run_folder).glob("*/rows-*.parquet"))}
+    folders = {
+        path.parent.name: path.parent for path in sorted(banks_folder(run_folder).glob("*/rows-*.parquet"))
+    }
     if not folders:
         raise QuadpkError(f"{run_folder}: holds no banks. Run `quadpk simulate --out {run_folder}` first.")
     return [Bank.open(folders[name]) for name in choose(lenses, folders, f"{run_folder}: has no bank")]

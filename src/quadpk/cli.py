@@ -22,22 +22,38 @@ app = typer.Typer(
 )
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.", show_default=False)]
-RunFile = Annotated[Path | None, typer.Option("--run", metavar="RUN.toml", help="A run file; options override it.")]
-Subset = Annotated[list[str] | None, typer.Option("--lens", help="Use this lens only. Repeat it for several.")]
-Preset = Annotated[Literal["default", "paper"] | None, typer.Option(help="`paper` follows Gilman et al. 2022.")]
+RunFile = Annotated[
+    Path | None, typer.Option("--run", metavar="RUN.toml", help="A run file; options override it.")
+]
+Subset = Annotated[
+    list[str] | None, typer.Option("--lens", help="Use this lens only. Repeat it for several.")
+]
+Preset = Annotated[
+    Literal["default", "paper"] | None, typer.Option(help="`paper` follows Gilman et al. 2022.")
+]
 Realizations = Annotated[int | None, typer.Option("--realizations", "-n", help="Rows in each lens's bank.")]
 Seed = Annotated[int | None, typer.Option(help="The random seed.")]
 Workers = Annotated[int | None, typer.Option(help="Cores to simulate on; all by default.")]
-Kind = Annotated[Literal["neural", "gp", "kde"] | None, typer.Option(help="The kind of emulator; neural by default.")]
-MassFunction = Annotated[str | None, typer.Option(help="sheth-tormen (default), bhattacharya or rodriguez-puebla.")]
-Pivot = Annotated[float | None, typer.Option(help="Where the running starts, in 1/Mpc: 1 (default), 0.5 or 0.1.")]
-KMax = Annotated[float | None, typer.Option(help="The end of the integral for σ(R), in 1/Mpc; 10⁴ by default.")]
+Kind = Annotated[
+    Literal["neural", "gp", "kde"] | None, typer.Option(help="The kind of emulator; neural by default.")
+]
+MassFunction = Annotated[
+    str | None, typer.Option(help="sheth-tormen (default), bhattacharya or rodriguez-puebla.")
+]
+Pivot = Annotated[
+    float | None, typer.Option(help="Where the running starts, in 1/Mpc: 1 (default), 0.5 or 0.1.")
+]
+KMax = Annotated[
+    float | None, typer.Option(help="The end of the integral for σ(R), in 1/Mpc; 10⁴ by default.")
+]
 SigmaSub = Annotated[float | None, typer.Option(help="ΛCDM's subhalo abundance per kpc²; 0.05 by default.")]
 
 
 @app.command()
 def run(
-    run_file: Annotated[Path | None, typer.Argument(metavar="[RUN.toml]", help="Options override it.")] = None,
+    run_file: Annotated[
+        Path | None, typer.Argument(metavar="[RUN.toml]", help="Options override it.")
+    ] = None,
     out: Annotated[Path, typer.Option(help="The run folder.")] = Path("out/run"),
     preset: Preset = None,
     realizations: Realizations = None,
@@ -59,23 +75,37 @@ def run(
 @app.command()
 def simulate(
     out: Annotated[Path, typer.Option(help="The run folder.")],
-    lenses: Annotated[list[str] | None, typer.Argument(metavar="[LENS]...", help="Names or files; all by default.")] = None,
+    lenses: Annotated[
+        list[str] | None, typer.Argument(metavar="[LENS]...", help="Names or files; all by default.")
+    ] = None,
     realizations: Realizations = None,
-    fixed: Annotated[list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Hold a parameter fixed.")] = None,
+    fixed: Annotated[
+        list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Hold a parameter fixed.")
+    ] = None,
     preset: Preset = None,
     seed: Seed = None,
     workers: Workers = None,
     run_file: RunFile = None,
 ) -> None:
     """Write banks of flux ratios, or extend them."""
-    options = {"realizations": realizations, "seed": seed, "workers": workers, "fixed": _assignments(fixed or [])}
+    options = {
+        "realizations": realizations,
+        "seed": seed,
+        "workers": workers,
+        "fixed": _assignments(fixed or []),
+    }
     settings = quadpk.load_run(run_file, {"preset": preset, "lenses": lenses or None, "simulate": options})
     display.banks(quadpk.simulate_banks(out, settings.lenses, settings.simulate, progress=True))
 
 
 @app.command()
 def train(
-    folder: Folder, emulator: Kind = None, lens: Subset = None, preset: Preset = None, seed: Seed = None, run_file: RunFile = None
+    folder: Folder,
+    emulator: Kind = None,
+    lens: Subset = None,
+    preset: Preset = None,
+    seed: Seed = None,
+    run_file: RunFile = None,
 ) -> None:
     """Learn each lens's likelihood from its bank, and validate it."""
     settings = quadpk.load_run(run_file, {"preset": preset, "train": {"emulator": emulator, "seed": seed}})
@@ -98,8 +128,12 @@ def infer(
 ) -> None:
     """Sample n_s, a_run and b_run from a run's emulators."""
     options = {"mass_function": mass_function, "pivot": pivot, "sigma_sub": sigma_sub, "k_max": k_max}
-    settings = quadpk.load_run(run_file, {"infer": options | {"draws": draws, "warmup": warmup, "seed": seed}})
-    _conclude(quadpk.sample_posterior(folder, lens or _names(settings), settings.infer, out=out, progress=True))
+    settings = quadpk.load_run(
+        run_file, {"infer": options | {"draws": draws, "warmup": warmup, "seed": seed}}
+    )
+    _conclude(
+        quadpk.sample_posterior(folder, lens or _names(settings), settings.infer, out=out, progress=True)
+    )
 
 
 @app.command()
@@ -110,7 +144,9 @@ def report(folder: Folder) -> None:
 
 @app.command()
 def verify(
-    folder: Folder, rows: Annotated[int, typer.Option(help="Rows of each bank; each takes seconds.")] = 2, seed: int = 0
+    folder: Folder,
+    rows: Annotated[int, typer.Option(help="Rows of each bank; each takes seconds.")] = 2,
+    seed: int = 0,
 ) -> None:
     """Re-trace a random sample of each bank in lenstronomy, and report the differences."""
     audits = quadpk.verify_banks(folder, rows=rows, seed=seed, progress=True)
@@ -133,9 +169,15 @@ def map_spectrum(
     from .settings import MapSettings
 
     options = {"pivot": pivot, "mass_function": mass_function, "k_max": k_max}
-    settings = MapSettings.checked({name: value for name, value in options.items() if value is not None}, "options")
+    settings = MapSettings.checked(
+        {name: value for name, value in options.items() if value is not None}, "options"
+    )
     mapped = quadpk.map_spectrum(n_s, a_run, b_run, **dict(settings))
-    print(json.dumps(mapped) if as_json else "\n".join(f"{name:12} {value:7.4f}" for name, value in mapped.items()))
+    print(
+        json.dumps(mapped)
+        if as_json
+        else "\n".join(f"{name:12} {value:7.4f}" for name, value in mapped.items())
+    )
 
 
 @app.command()
@@ -162,7 +204,9 @@ def _assignments(texts: list[str]) -> dict[str, str]:
     for text in texts:
         name, equals, value = (part.strip() for part in text.partition("="))
         if not equals or name in values:
-            raise QuadpkError(f"--set {text}: " + (f"{name} is set twice." if equals else "write it as NAME=VALUE."))
+            raise QuadpkError(
+                f"--set {text}: " + (f"{name} is set twice." if equals else "write it as NAME=VALUE.")
+            )
         values[name] = value
     return values
 

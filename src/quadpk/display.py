@@ -31,7 +31,16 @@ def banks(found: Sequence[Bank]) -> None:
 def emulators(trained: Sequence[Emulator]) -> None:
     checks = {emulator.lens.name: emulator.validation for emulator in trained if emulator.validation}
     _table(
-        ["lens", "rows", "solved", "effective\nABC rows", "held-out\nscore", "observed /\npredicted", "worst\npull", "classifier"],
+        [
+            "lens",
+            "rows",
+            "solved",
+            "effective\nABC rows",
+            "held-out\nscore",
+            "observed /\npredicted",
+            "worst\npull",
+            "classifier",
+        ],
         (
             [
                 name,
@@ -55,12 +64,19 @@ def result(found: Result) -> None:
     _table(
         ["log10(P/P_ΛCDM)", "median", "68%", "95%"],
         (
-            [f"k = {k}/Mpc", f"{x['p50']:+.2f}", f"{x['p16']:+.2f} to {x['p84']:+.2f}", f"{x['p2.5']:+.2f} to {x['p97.5']:+.2f}"]
+            [
+                f"k = {k}/Mpc",
+                f"{x['p50']:+.2f}",
+                f"{x['p16']:+.2f} to {x['p84']:+.2f}",
+                f"{x['p2.5']:+.2f} to {x['p97.5']:+.2f}",
+            ]
             for k, x in found.log10_power.items()
         ),
     )
     print(found.verdict, *(f"  - {problem}." for problem in found.problems), sep="\n")
-    print(f"The map was held at the edge of the simulated box in {found.summary['held_at_edge']['any']:.1%} of draws.")
+    print(
+        f"The map was held at the edge of the simulated box in {found.summary['held_at_edge']['any']:.1%} of draws."
+    )
     if found.replaced:
         print(f"The earlier result has moved to {found.replaced}")
     print(f"The result is in {found.folder}")
@@ -70,7 +86,13 @@ def audits(found: Sequence[RowAudit]) -> None:
     _table(
         ["lens", "row", "source miss [arcsec]", "flux ratio differences", ""],
         (
-            [x.lens, x.row, f"{x.source_miss_arcsec:.1e}", "  ".join(f"{e:+.2%}" for e in x.ratio_errors), "ok" if x.passed else "DIFFERS"]
+            [
+                x.lens,
+                x.row,
+                f"{x.source_miss_arcsec:.1e}",
+                "  ".join(f"{e:+.2%}" for e in x.ratio_errors),
+                "ok" if x.passed else "DIFFERS",
+            ]
             for x in found
         ),
     )
@@ -85,7 +107,15 @@ def lens_list(found: Sequence[Lens]) -> None:
     _table(
         ["name", "z lens", "z source", "θ_E [arcsec]", "emission", "ratios", "satellites"],
         (
-            [x.name, _redshift(x), x.z_source, x.einstein_radius, x.source.emission, len(x.photometry.labels) - 1, len(x.satellites)]
+            [
+                x.name,
+                _redshift(x),
+                x.z_source,
+                x.einstein_radius,
+                x.source.emission,
+                len(x.photometry.labels) - 1,
+                len(x.satellites),
+            ]
             for x in found
         ),
     )
@@ -93,12 +123,15 @@ def lens_list(found: Sequence[Lens]) -> None:
 
 def lens(found: Lens) -> None:
     photometry = found.photometry
-    print(f"{found.name}: lens at z = {_redshift(found)}, source at z = {found.z_source}, shear in {list(found.shear)}")
-    measured = {photometry.reference: 1, **photometry.values}
+    print(
+        f"{found.name}: lens at z = {_redshift(found)}, source at z = {found.z_source}, shear in {list(found.shear)}"
+    )
+    measured = {photometry.reference or "": 1, **photometry.values}
     _table(
         ["image", "x", "y", "sd", f"ratio to {photometry.reference}" if photometry.reference else "flux"],
         ([x.label, x.x, x.y, x.position_sd, measured.get(x.label, "unused")] for x in found.images),
     )
     for satellite in found.satellites:
-        print(f"Satellite at ({satellite.x}, {satellite.y}), θ_E = {satellite.theta_e}, z = {satellite.z or 'as the lens'}")
+        redshift = satellite.z or "the lens's"
+        print(f"Satellite at ({satellite.x}, {satellite.y}), θ_E = {satellite.theta_e}, z = {redshift}")
     print(*(f"{topic}: {source}" for topic, source in found.references.items()), found.notes, sep="\n")

@@ -101,7 +101,7 @@ class PowerLawHalos:
             evolution = beta * _LOG_GROWTH + values["zeta"][:, None] * np.log1p(REDSHIFT_NODES)
         today = np.log(10) * values["log10_c8"][:, None] + beta * log_sigma
         return HaloTables(
-            np.float32(log_field) + np.float32(log_amplitude(values["delta_los"]) + tilt)[:, None, :],
-            np.float32(today)[:, None, :] + np.float32(evolution)[:, :, None],
+            np.add(log_field, (log_amplitude(values["delta_los"]) + tilt)[:, None, :], dtype=np.float32),
+            np.add(today[:, None, :], evolution[:, :, None], dtype=np.float32),
             subhalo_table(values, tilt),
         )

@@ -116,7 +116,11 @@ class SecondComponent(Record):
 
     @model_validator(mode="after")
     def _sensible(self) -> Self:
-        _within(self.offset_pc, 0, 500), _within(self.size_ratio, 0.01, 1), _within(self.peak_brightness_ratio, 0, 100)
+        (
+            _within(self.offset_pc, 0, 500),
+            _within(self.size_ratio, 0.01, 1),
+            _within(self.peak_brightness_ratio, 0, 100),
+        )
         return self
 
 

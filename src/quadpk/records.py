@@ -37,7 +37,9 @@ class Record(BaseModel):
     @field_validator("*", mode="before")
     @classmethod
     def _no_truth_values(cls, value: Any) -> Any:
-        parts = value.values() if isinstance(value, Mapping) else value if isinstance(value, list) else [value]
+        parts = (
+            value.values() if isinstance(value, Mapping) else value if isinstance(value, list) else [value]
+        )
         if any(isinstance(part, bool) for part in parts):
             raise ValueError("true or false stands where a number or a name should")
         return value

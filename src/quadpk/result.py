@@ -8,7 +8,12 @@ from .errors import QuadpkError
 from .storage import read_json
 
 FORMAT_VERSION = 1
-SUMMARY_FILE, POSTERIOR_FILE, REPORT_FILE, FIGURES_FOLDER = "summary.json", "posterior.nc", "report.html", "figures"
+SUMMARY_FILE, POSTERIOR_FILE, REPORT_FILE, FIGURES_FOLDER = (
+    "summary.json",
+    "posterior.nc",
+    "report.html",
+    "figures",
+)
 
 
 @dataclass(frozen=True)
@@ -36,7 +41,11 @@ class Result:
     @property
     def problems(self) -> list[str]:
         """With the chains, then with each lens's emulator."""
-        lenses = [f"{name}: {problem}" for name, lens in self.summary["lenses"].items() for problem in lens["problems"]]
+        lenses = [
+            f"{name}: {problem}"
+            for name, lens in self.summary["lenses"].items()
+            for problem in lens["problems"]
+        ]
         return self.summary["diagnostics"]["problems"] + lenses
 
     @property

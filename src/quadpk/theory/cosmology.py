@@ -70,7 +70,9 @@ class Cosmology:
     def growth_rate(self, z: ArrayLike) -> Array:
         """d ln D / d ln a."""
         step, a = 1e-4, 1 / (1 + np.asarray(z))
-        return np.log(self._heath_growth(a * np.exp(step)) / self._heath_growth(a / np.exp(step))) / (2 * step)
+        return np.log(self._heath_growth(a * np.exp(step)) / self._heath_growth(a / np.exp(step))) / (
+            2 * step
+        )
 
     def _heath_growth(self, a: Array) -> Array:
         def expansion(a: Array) -> Array:

@@ -51,7 +51,9 @@ def log_concentration(cosmology: Cosmology, variance: Variance, z: ArrayLike) ->
     for _ in range(_NEWTON_STEPS):
         c = xp.exp(log_c)
         enclosed = xp.log1p(c) - c / (1 + c)
-        log_c -= (log_c - exponent * xp.log(enclosed) - target) / (1 - exponent * (c / (1 + c)) ** 2 / enclosed)
+        log_c -= (log_c - exponent * xp.log(enclosed) - target) / (
+            1 - exponent * (c / (1 + c)) ** 2 / enclosed
+        )
     return log_c + np.log(1 - 0.21 * (1 - cosmology.growth_rate(z)))
 
 

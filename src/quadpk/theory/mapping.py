@@ -69,7 +69,9 @@ class HaloMap:
 
         def slope(fits: Array) -> Array:
             light, middle, heavy = fits[0]
-            return middle + slope_offset * (heavy - light) / 2 + slope_offset**2 * ((heavy + light) / 2 - middle)
+            return (
+                middle + slope_offset * (heavy - light) / 2 + slope_offset**2 * ((heavy + light) / 2 - middle)
+            )
 
         return xp.stack(
             [
@@ -101,7 +103,11 @@ def map_spectrum(
     """The halo parameters of one running spectrum, with no offsets. Wavenumbers are in 1/Mpc."""
     halo_map = HaloMap(mass_function, k_max)
     with np.errstate(all="ignore"):
-        mapped = halo_map(np.exp(spectrum.log_power_ratio(np.array([n_s, a_run, b_run]), halo_map.k_per_mpc, pivot)))
+        mapped = halo_map(
+            np.exp(spectrum.log_power_ratio(np.array([n_s, a_run, b_run]), halo_map.k_per_mpc, pivot))
+        )
     if not np.isfinite(mapped).all():
-        raise QuadpkError(f"n_s, a_run, b_run = {n_s}, {a_run}, {b_run} is too far from ΛCDM to give halo parameters.")
+        raise QuadpkError(
+            f"n_s, a_run, b_run = {n_s}, {a_run}, {b_run} is too far from ΛCDM to give halo parameters."
+        )
     return dict(zip(MAPPED, mapped.tolist()))

@@ -29,7 +29,10 @@ class TopHat:
     """Filters for a fixed list of masses, integrated up to `k_max_per_mpc`."""
 
     def __init__(
-        self, masses_msun: Array, k_max_per_mpc: float = DEFAULT_K_MAX_PER_MPC, cosmology: Cosmology = PLANCK18
+        self,
+        masses_msun: Array,
+        k_max_per_mpc: float = DEFAULT_K_MAX_PER_MPC,
+        cosmology: Cosmology = PLANCK18,
     ) -> None:
         self.masses_msun = np.asarray(masses_msun, dtype=float)
         self.cosmology = cosmology
