@@ -7,13 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from ..bank import MAGNIFICATIONS, open_banks
+from ..bank import MAGNIFICATIONS, Bank, open_banks
 from ..errors import QuadpkError
 from ..progress import progress_bars
 from .fine_grid import fine_grid, magnifications
-from .realization import Realization, realization
+from .realization import Realization, rebuild_row
 from .reference import Reference
-from .simulator import Simulator
 from .solve import EXACT_SCATTER_ARCSEC
 
 SOURCE_MISS_LIMIT_ARCSEC = 1e-4
@@ -81,21 +80,17 @@ def verify_banks(
     sample = list(_sample(run_folder, rows, np.random.default_rng(seed)))
     audits = []
     with progress_bars(progress) as bars:
-        for simulator, row, stored in bars.track(sample, description="Re-tracing"):
-            miss, retraced = retrace_in_lenstronomy(realization(simulator, row))
+        for bank, row, stored in bars.track(sample, description="Re-tracing"):
+            miss, retraced = retrace_in_lenstronomy(rebuild_row(bank, row))
             errors = (stored[1:] / stored[0]) / (retraced[1:] / retraced[0]) - 1
-            audits.append(RowAudit(simulator.lens.name, row, miss, tuple(errors.tolist())))
+            audits.append(RowAudit(bank.lens.name, row, miss, tuple(errors.tolist())))
     return audits
 
 
 def _sample(
     run_folder: str | Path, rows: int, rng: np.random.Generator
-) -> Iterator[tuple[Simulator, int, np.ndarray]]:
+) -> Iterator[tuple[Bank, int, np.ndarray]]:
     for bank in open_banks(run_folder):
-        columns, simulator = bank.read(), Simulator(bank.lens, bank.physics)  # all columns: every checksum
+        columns = bank.read()  # all of them, so that every checksum is verified
         for i in sorted(rng.permutation(np.flatnonzero(columns["solved"]))[:rows]):
-            yield (
-                simulator,
-                int(columns["row"][i]),
-                np.array([columns[name][i] for name in MAGNIFICATIONS], float),
-            )
+            yield bank, int(columns["row"][i]), np.array([columns[name][i] for name in MAGNIFICATIONS], float)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..bank import Bank
+from ..bank import SIMULATOR_VERSION, Bank
 from ..errors import QuadpkError
 from ..theory.cosmology import PLANCK18
 from . import tnfw
@@ -117,4 +117,8 @@ def rebuild_row(bank: Bank, row: int) -> Realization:
     """The realization behind row number `row` of `bank`, from its seed."""
     if row < 0:
         raise QuadpkError(f"Rows are numbered from 0, so there is no row {row}.")
+    if bank.simulator_version != SIMULATOR_VERSION:
+        raise QuadpkError(
+            f"{bank.folder}: another version of the simulator made it, so its rows cannot be rebuilt."
+        )
     return realization(Simulator(bank.lens, bank.physics), row)

@@ -88,6 +88,11 @@ def test_a_printed_lens_is_a_lens_file(tmp_path):
     assert "[red]D" in shown
 
 
+def test_output_survives_an_ascii_locale(monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    assert "θ_E = 0.37" in command("lenses", "HE0435").stdout
+
+
 def test_set_fixes_a_column(tmp_path):
     assert (
         command(

@@ -2,9 +2,9 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from . import __version__
 from .errors import QuadpkError, choose
 from .halo_model import Bounds, Columns
 from .lens import Lens
@@ -19,6 +20,7 @@ from .settings import MAX_REALIZATIONS, Physics
 from .storage import atomic, check_version, fingerprint, read_json, write_json
 
 FORMAT_VERSION = 1
+SIMULATOR_VERSION = 1  # rises whenever a seed would give other rows; older banks still open and train
 MAGNIFICATIONS = ("mu_1", "mu_2", "mu_3", "mu_4")
 _HEADER_KEY = b"quadpk"
 _LENS_FILE = "_lens.json"  # Parquet readers skip names that start with an underscore
@@ -31,24 +33,28 @@ class Bank:
     lens: Lens
     physics: Physics
     parameters: Bounds  # the halo parameters that vary, with their ranges
+    simulator_version: int = SIMULATOR_VERSION
 
     @classmethod
     def open(cls, folder: str | Path) -> "Bank":
         """Open `DIR/banks/<lens>`."""
         folder = Path(folder)
-        shards = _shards(folder)
-        if not shards:
+        if not (shards := _shards(folder)):
             raise QuadpkError(f"{folder}: holds no bank. Make one with `quadpk simulate`.")
-        path = shards[0][1]
-        header = _read_header(path)
-        parameters = {name: (low, high) for name, (low, high) in header["parameters"].items()}
-        latest = folder / _LENS_FILE
-        lens = Lens.checked(
-            read_json(latest, FORMAT_VERSION)["lens"] if latest.exists() else header["lens"], folder
-        )
-        bank = cls(folder, lens, Physics.checked(header["physics"], path), parameters)
+        bank, latest = cls._of_shard(shards[0][1]), folder / _LENS_FILE
+        if latest.exists():
+            bank = replace(bank, lens=Lens.checked(read_json(latest, FORMAT_VERSION)["lens"], latest))
         bank.check_shards()
         return bank
+
+    @classmethod
+    def _of_shard(cls, path: Path) -> "Bank":
+        with _naming_damage(path):
+            header = json.loads((pq.read_metadata(path).metadata or {})[_HEADER_KEY])
+            check_version(path, header, FORMAT_VERSION)
+            lens, physics = Lens.checked(header["lens"], path), Physics.checked(header["physics"], path)
+            parameters = {name: (low, high) for name, (low, high) in header["parameters"].items()}
+            return cls(path.parent, lens, physics, parameters, header["simulator_version"])
 
     @property
     def row_count(self) -> int:
@@ -58,18 +64,22 @@ class Bank:
     def fingerprint(self) -> str:
         """Changes when the rows do."""
         gaps = [[gap.start, gap.stop] for gap in self.missing_rows(MAX_REALIZATIONS)]
-        return fingerprint([_identity(self.lens, self.physics), gaps])
+        return fingerprint([self._identity(), gaps])
+
+    def _identity(self) -> dict[str, Any]:
+        physics = self.physics.model_dump(mode="json")
+        return {**self.lens.simulated_part(), **physics, "simulator_version": self.simulator_version}
 
     def check_shards(self) -> None:
         """Refuse shards that were made with another lens or other physics."""
-        ours = _identity(self.lens, self.physics)
+        ours = self._identity()
         for _, path in _shards(self.folder):
-            header = _read_header(path)
-            theirs = _identity(Lens.checked(header["lens"], path), Physics.checked(header["physics"], path))
+            theirs = self._of_shard(path)._identity()
             for setting in sorted(ours.keys() | theirs.keys()):
                 if ours.get(setting) != theirs.get(setting):
                     raise QuadpkError(
-                        f"{path}: was simulated with {setting} = {theirs.get(setting)}, not {ours.get(setting)}. "
+                        f"{path}: was simulated with {setting} = {theirs.get(setting)}, "
+                        f"not {ours.get(setting)}. "
                         "Banks with different settings are never mixed: use another folder."
                     )
 
@@ -103,11 +113,10 @@ class Bank:
         write_json(self.folder / _LENS_FILE, {"format_version": FORMAT_VERSION, "lens": self.lens.fields()})
 
     def write(self, rows: range, columns: Columns) -> None:
-        from . import __version__
-
         header = {
             "format_version": FORMAT_VERSION,
             "quadpk_version": __version__,
+            "simulator_version": self.simulator_version,
             "lens": self.lens.fields(),
             "physics": self.physics.model_dump(mode="json"),
             "parameters": dict(self.parameters),
@@ -145,10 +154,6 @@ def open_banks(run_folder: str | Path, lenses: Iterable[str] = ()) -> list[Bank]
     return [Bank.open(folders[name]) for name in choose(lenses, folders, f"{run_folder}: has no bank")]
 
 
-def _identity(lens: Lens, physics: Physics) -> dict[str, Any]:
-    return {**lens.simulated_part(), **physics.model_dump(mode="json")}
-
-
 def _shards(folder: Path) -> list[tuple[range, Path]]:
     shards = []
     for path in sorted(folder.glob("[!.]*.parquet")):
@@ -166,10 +171,3 @@ def _naming_damage(path: Path) -> Iterator[None]:
         raise QuadpkError(
             f"{path}: is damaged ({str(error).strip()}). Delete it, and run `quadpk simulate` again to rebuild it."
         ) from None
-
-
-def _read_header(path: Path) -> Mapping[str, Any]:
-    with _naming_damage(path):
-        header = json.loads((pq.read_metadata(path).metadata or {})[_HEADER_KEY])
-    check_version(path, header, FORMAT_VERSION)
-    return header

@@ -1,5 +1,6 @@
 """The `quadpk` command. Stages are imported inside their commands, so that `--help` is instant."""
 
+import io
 import json
 import sys
 from pathlib import Path
@@ -222,6 +223,8 @@ def _conclude(result: Any) -> None:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # a pipe's default may have no Greek letters
     try:
         app()
     except (QuadpkError, OSError) as error:

@@ -36,7 +36,7 @@ _PAPER_PHYSICS = {"concentration_law": "paper", "position_tolerance": "paper", "
 
 class SimulateSettings(Physics):
     preset: Preset = "default"  # supplies the physics that is not given
-    realizations: Annotated[int, Field(ge=1, le=MAX_REALIZATIONS)] = 50_000
+    realizations: Annotated[int, Field(ge=1, le=MAX_REALIZATIONS)] = 30_000
     workers: Annotated[int, Field(ge=1, le=1024)] | None = None  # None: every core
 
     @model_validator(mode="before")
