@@ -7,6 +7,11 @@ _WORST_PULL = 4.0
 _WORST_CLASSIFIER_ACCURACY = 0.6
 
 
+def rows_needed(rows: int, effective_rows: float) -> int:
+    """To two figures, with a margin for the noise in `effective_rows`."""
+    return int(float(f"{1.1 * rows * ENOUGH_EFFECTIVE_ROWS / max(effective_rows, 1):.2g}"))
+
+
 class WeightBin(Record):
     """Mean ABC weights over held-out rows of similar predicted likelihood."""
 
@@ -27,7 +32,7 @@ class Validation(Record):
 
     @property
     def rows_needed(self) -> int:
-        return int(float(f"{1.05 * self.rows * ENOUGH_EFFECTIVE_ROWS / max(self.effective_rows, 1):.2g}"))
+        return rows_needed(self.rows, self.effective_rows)
 
     @property
     def worst_pull(self) -> float:

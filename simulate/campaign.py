@@ -12,7 +12,7 @@ from ..bank import Bank, banks_folder
 from ..catalogue import load_lenses
 from ..lens import Lens
 from ..progress import progress_bars
-from ..settings import SimulateSettings, available_cores
+from ..settings import DEFAULT_REALIZATIONS, SimulateSettings, available_cores
 from .simulator import Simulator
 
 SHARD_ROWS = 5000
@@ -37,7 +37,7 @@ def simulate_banks(
         bank = Bank(banks_folder(out) / lens.name, lens, settings.physics, simulator.priors.parameters)
         bank.check_shards()
         banks.append(bank)
-        gaps = bank.missing_rows(settings.realizations)
+        gaps = bank.missing_rows(settings.realizations or DEFAULT_REALIZATIONS)
         shards += [(simulator, bank, rows) for gap in gaps for rows in _split(gap, SHARD_ROWS)]
     for bank in banks:
         bank.record_lens()
@@ -47,8 +47,9 @@ def simulate_banks(
     workers = settings.workers or available_cores()
     pool = ThreadPoolExecutor(workers)
     try:
+        label = "Simulating" if len(banks) > 1 else f"Simulating {banks[0].lens.name}"
         with progress_bars(progress and bool(shards)) as bars:
-            bar = bars.add_task("Simulating", total=sum(len(rows) for _, _, rows in shards))
+            bar = bars.add_task(label, total=sum(len(rows) for _, _, rows in shards))
             finished = _in_order((pool.submit(s.columns, rows) for s, rows in batches), ahead=4 * workers)
             for _, bank, rows in shards:
                 parts = []

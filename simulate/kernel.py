@@ -53,8 +53,8 @@ def _aligned(shape: Any, dtype: Any) -> np.ndarray:
     return memory[start : start + size].view(dtype).reshape(shape)
 
 
-def new_scene(z_source: float, halo_capacity: int) -> Scene:
-    planes = int(z_source / PLANE_SPACING) + lens.MAX_SATELLITES + 3
+def new_scene(halo_capacity: int) -> Scene:
+    planes = int(lens.MAX_SOURCE_REDSHIFT / PLANE_SPACING) + lens.MAX_SATELLITES + 3
     columns = (
         (halo_capacity + planes * WIDTH) // 1024 * 1024 + 1024 + 9 * WIDTH
     )  # keeps the rows out of each other's cache sets

@@ -18,6 +18,7 @@ from .records import MACROMODEL, RESULT, Outcome
 
 MAX_HALOS = 15_000_000  # 44 bytes each
 _FIRST_CAPACITY = 100_000
+_memory = threading.local()  # one scene for each thread, whatever the lens
 
 
 class Batch(NamedTuple):
@@ -35,19 +36,18 @@ class Simulator:
         self.model = model or PowerLawHalos(physics.concentration_law)
         self.priors = Priors(lens, physics, self.model)
         self.distances = distance_table(PLANCK18, lens.z_source)
-        self._local = threading.local()
 
     def run(self, rows: range) -> Batch:
         columns, draws = self.priors.draw(rows)
         tables = self.model.tables(columns)
         results, done = np.zeros(len(rows), RESULT), 0
-        scene = getattr(self._local, "scene", None) or new_scene(self.lens.z_source, _FIRST_CAPACITY)
+        scene = getattr(_memory, "scene", None) or new_scene(_FIRST_CAPACITY)
         while True:
             done += realize(
                 scene, self.distances, draws[done:], *(table[done:] for table in tables), results[done:]
             )
             if done == len(rows):
-                self._local.scene = scene
+                _memory.scene = scene
                 return Batch(columns, draws, results, scene)
             needed = int(results["halo_count"][done])
             if needed > MAX_HALOS:
@@ -55,7 +55,7 @@ class Simulator:
                     f"{self.lens.name}: row {rows[done]} has {needed:,} halos, and the limit is {MAX_HALOS:,}. "
                     "Check the lens's einstein_radius and log10_host_mass."
                 )
-            scene = new_scene(self.lens.z_source, int(1.1 * needed))
+            scene = new_scene(int(1.1 * needed))
 
     def columns(self, rows: range) -> dict[str, np.ndarray]:
         drawn, draws, results, _ = self.run(rows)

@@ -223,7 +223,7 @@ def test_too_few_rows_or_hopeless_fluxes_are_refused():
 def test_a_small_bank_says_how_many_rows_would_do(finished_run):
     folder, done = finished_run
     validation = load_emulators(folder, ["wgd2038"])[0].validation
-    assert validation.rows_needed == pytest.approx(6000 * 200 / validation.effective_rows, rel=0.1)
+    assert validation.rows_needed == pytest.approx(1.1 * 6000 * 200 / validation.effective_rows, rel=0.05)
     assert f"About {validation.rows_needed:,} realizations would do" in done.stdout
     assert "provisional" in done.stdout
 

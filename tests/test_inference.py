@@ -10,10 +10,11 @@ from conftest import command
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from quadpk import InferSettings, JointLikelihood, Result, load_emulators, sample_posterior
+from quadpk import InferSettings, JointLikelihood, Result, load_emulators, open_banks, sample_posterior
 from quadpk.inference.amplitudes import AmplitudePrior, Integral, log10_power, percentiles
 from quadpk.inference.model import SpectrumModel
 from quadpk.inference.sampling import sample_chains
+from quadpk.pipeline import rows_wanted
 from quadpk.theory import spectrum
 
 
@@ -118,3 +119,9 @@ def test_a_run_that_has_not_converged_says_so_and_keeps_the_earlier_result(finis
     assert not Result.open(folder).converged
     assert not (folder / "report.html").exists()
     assert Result.open(folder / "earlier" / "1").summary == Result.open(finished_run[0]).summary
+
+
+def test_run_extends_only_banks_whose_weights_are_rare(finished_run):
+    common, rare = open_banks(finished_run[0])
+    assert rows_wanted(common) == common.row_count == rare.row_count == 6000
+    assert rows_wanted(rare) == load_emulators(finished_run[0])[1].validation.rows_needed > 20_000

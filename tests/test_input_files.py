@@ -65,8 +65,8 @@ def test_a_wrong_lens_file_names_the_file_field_and_cause(tmp_path, old, new, me
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [(HE0435.encode("utf-16"), "UTF-8"), (b"#" * 1_000_001, "limit")],
-    ids=["utf-16", "huge"],
+    [(HE0435.encode("utf-16"), "UTF-8"), (b"#" * 1_000_001, "limit"), (b"", "is empty")],
+    ids=["utf-16", "huge", "empty"],
 )
 def test_unreadable_files(tmp_path, content, message):
     (tmp_path / "mine.toml").write_bytes(content)

@@ -151,6 +151,7 @@ def test_every_corner_of_the_box_gives_finite_fluxes(law):
 
 def test_too_many_halos_are_refused(monkeypatch):
     monkeypatch.setattr(simulator_module, "MAX_HALOS", 150_000)
+    monkeypatch.setattr(simulator_module._memory, "scene", None, raising=False)
     with pytest.raises(QuadpkError, match="limit is 150,000"):
         Simulator(load_lens("MG0414"), Physics(fixed={**LCDM, "delta_alpha": -0.6})).run(range(1))
 

@@ -13,6 +13,7 @@ MAX_SATELLITES = 4
 MAX_OFFSET_ARCSEC = 30.0
 MIN_SEPARATION_ARCSEC = 0.01
 MIN_REDSHIFT_GAP = 0.02
+MAX_SOURCE_REDSHIFT = 10.0
 
 Angle = Annotated[float, Field(ge=-MAX_OFFSET_ARCSEC, le=MAX_OFFSET_ARCSEC)]
 LensRedshift = Annotated[float, Field(ge=MIN_REDSHIFT_GAP, le=4)]
@@ -142,7 +143,7 @@ class Lens(Record):
     notes: str = ""
     z_lens: LensRedshift | None = None
     z_lens_distribution: RedshiftDistribution | None = None
-    z_source: Annotated[float, Field(le=10)]
+    z_source: Annotated[float, Field(le=MAX_SOURCE_REDSHIFT)]
     einstein_radius: Annotated[float, Field(ge=0.1, le=5)]  # sizes the cone of halos
     log10_host_mass: Normal
     shear: Range

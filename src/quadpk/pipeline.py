@@ -2,12 +2,15 @@
 
 from pathlib import Path
 
+from .bank import MAGNIFICATIONS, Bank
 from .catalogue import load_lenses
 from .emulator.training import train_emulators
+from .emulator.validation_record import ENOUGH_EFFECTIVE_ROWS, rows_needed
+from .emulator.weights import Measurement, effective_sample_size
 from .inference.posterior import sample_posterior
 from .inference.report import write_report
 from .result import REPORT_FILE, Result
-from .settings import RunSettings
+from .settings import MOST_AUTOMATIC_REALIZATIONS, RunSettings
 from .simulate.campaign import simulate_banks
 
 
@@ -16,9 +19,20 @@ def run(out: str | Path, settings: RunSettings | None = None, *, progress: bool 
     settings = settings or RunSettings()
     lenses = load_lenses(settings.lenses)
     names = [lens.name for lens in lenses]
-    simulate_banks(out, lenses, settings.simulate, progress=progress)
+    for bank in simulate_banks(out, lenses, settings.simulate, progress=progress):
+        while settings.simulate.realizations is None and (wanted := rows_wanted(bank)) > bank.row_count:
+            larger = settings.simulate.model_copy(update={"realizations": wanted})
+            simulate_banks(out, [bank.lens], larger, progress=progress)
     train_emulators(out, names, settings.train, progress=progress)
     result = sample_posterior(out, names, settings.infer, progress=progress)
     if not (result.folder / REPORT_FILE).exists():
         write_report(out)
     return result
+
+
+def rows_wanted(bank: Bank) -> int:
+    """More than the bank has, if its lens's ABC weights are too rare for that many."""
+    weights = Measurement(bank.lens).weights(bank.read(["solved", *MAGNIFICATIONS]))
+    if (effective_rows := effective_sample_size(weights)) >= ENOUGH_EFFECTIVE_ROWS:
+        return len(weights)
+    return min(rows_needed(len(weights), effective_rows), MOST_AUTOMATIC_REALIZATIONS)

@@ -65,7 +65,9 @@ def read_toml(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise QuadpkError(f"{path}: is larger than the limit of {MAX_FILE_BYTES:,} bytes.")
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        if fields := tomllib.loads(path.read_text(encoding="utf-8-sig")):
+            return fields
+        raise QuadpkError(f"{path}: is empty.")
     except OSError as error:
         raise QuadpkError(f"{path}: {error.strerror}.") from None
     except UnicodeDecodeError:

@@ -15,6 +15,8 @@ from .theory.variance import DEFAULT_K_MAX_PER_MPC
 
 MAX_REALIZATIONS = 10**9
 MAX_LENSES = 1000
+# With no number given, a bank gets the first, and `run` extends it as far as the second if it needs that.
+DEFAULT_REALIZATIONS, MOST_AUTOMATIC_REALIZATIONS = 20_000, 100_000
 
 Preset = Literal["default", "paper"]
 EmulatorKind = Literal["neural", "gp", "kde"]
@@ -36,7 +38,7 @@ _PAPER_PHYSICS = {"concentration_law": "paper", "position_tolerance": "paper", "
 
 class SimulateSettings(Physics):
     preset: Preset = "default"  # supplies the physics that is not given
-    realizations: Annotated[int, Field(ge=1, le=MAX_REALIZATIONS)] = 30_000
+    realizations: Annotated[int, Field(ge=1, le=MAX_REALIZATIONS)] | None = None
     workers: Annotated[int, Field(ge=1, le=1024)] | None = None  # None: every core
 
     @model_validator(mode="before")
