@@ -19,7 +19,7 @@ from .gp import warp
 
 CELLS = 400
 _ROUNDS = 6
-_HYPERPARAMETER_STEPS = 15
+_HYPERPARAMETER_STEPS = 35
 _SUMMED_ROWS = 24_000  # enough to average over each cell
 
 
