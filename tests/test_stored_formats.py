@@ -1,0 +1,41 @@
+"""Files that a release wrote must open, whole, in every later one. Never regenerate these."""
+
+from pathlib import Path
+
+import arviz
+import numpy as np
+import pytest
+from conftest import LCDM
+from numpy.testing import assert_allclose
+
+from quadpk import Result, load_emulators, open_banks, rebuild_row
+from quadpk.bank import SIMULATOR_VERSION
+
+VERSION_1 = Path(__file__).parent / "stored" / "1"
+
+
+def test_bank():
+    (bank,) = open_banks(VERSION_1)
+    columns = bank.read()
+    assert (bank.lens.name, bank.row_count, len(columns)) == ("PSJ1606", 8, 43)
+    assert columns["mu_1"][0] == pytest.approx(4.811015)
+
+
+def test_a_seed_gives_the_same_rows_until_the_simulator_version_rises():
+    (bank,) = open_banks(VERSION_1)
+    if bank.simulator_version != SIMULATOR_VERSION:
+        pytest.skip("store a bank of the new version, and test that")
+    rebuilt = np.array([rebuild_row(bank, row).magnifications[0] for row in range(8)])
+    assert_allclose(rebuilt, bank.read()["mu_1"], rtol=2e-3)  # other processors round differently
+
+
+@pytest.mark.parametrize(("kind", "expected"), [("kde", 3.7909), ("gp", 4.3089), ("neural", 4.3715)])
+def test_emulators(kind, expected):
+    (emulator,) = load_emulators(VERSION_1 / kind)
+    assert emulator.kind == kind
+    assert emulator.log_likelihood(LCDM) == pytest.approx(expected, abs=1e-3)
+
+
+def test_result():
+    assert Result.open(VERSION_1).log10_power["25"]["p50"] == pytest.approx(-0.7705, abs=1e-3)
+    assert arviz.from_netcdf(VERSION_1 / "posterior.nc").posterior["n_s"].shape == (2, 10)
