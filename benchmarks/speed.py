@@ -1,6 +1,6 @@
 """quadpk's speed, beside the fastest public pipeline.
 
-    make bench ARGS="peer lenses scaling startup memory emulators"
+    make bench ARGS="memory peer lenses scaling startup emulators"
 
 With no names, every section runs. Run it on an otherwise idle machine.
 """
@@ -136,6 +136,7 @@ def startup():
 
 
 def memory():
+    """It runs first, because Linux reports a child's peak as at least its parent's."""
     table("peak memory, two workers", "MB")
     for rows in (100_000, 1_000_000):
         row(f"WGD2038, {rows:,} rows", f"{simulate('WGD2038', rows, '--workers=2').peak_mb:.0f}")
@@ -169,7 +170,7 @@ def emulators():
 
 
 def main():
-    sections = {section.__name__: section for section in (peer, lenses, scaling, startup, memory, emulators)}
+    sections = {section.__name__: section for section in (memory, peer, lenses, scaling, startup, emulators)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(sections))
     chosen = [sections[name] for name in parser.parse_args().sections or sections]

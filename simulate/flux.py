@@ -52,7 +52,7 @@ _MIN_STRETCH, _MAX_STRETCH = 1e-4, 40.0
 _NEAR_CRITICAL_STRETCH = 15.0  # past it, any halo may split an image
 
 # Shares of an image's flux.
-_TILE_TOLERANCE = 1e-2  # compared with a bound that is some thirty times the typical error
+_TILE_TOLERANCE = 1e-2  # compared with a pessimistic bound
 _RIM_TOLERANCE = 3e-3
 _STRAY_TOLERANCE = 5e-3
 # The tolerance grows once tiles × near deflectors passes this. That bounds the time for one image,

@@ -266,7 +266,7 @@ def look_up(_: Any, table: Any, indices: Any) -> Any:
 
     def lower(context: Any, builder: Any, call: Any, values: Any) -> Any:
         features = context.codegen().magic_tuple()[2].split(",")
-        if "+avx512f" in features:  # LLVM does not find these instructions by itself; they are 10× faster
+        if "+avx512f" in features:  # LLVM does not find these instructions by itself
             return _x86_permute(builder, "avx512.permvar.sf.512", *values)
         if "+avx2" in features:
             halves, picks = (range(8), range(8, WIDTH)), []

@@ -46,7 +46,7 @@ _BIN_MASS = np.exp(LOG_MASS_NODES[:-1]).astype(np.float32)
 _ahead_1, _ahead_2, _ahead_4, _ahead_8 = (
     shuffler(np.minimum(np.arange(WIDTH) + n, WIDTH)) for n in (1, 2, 4, 8)
 )
-_BLOCK = 2048  # halos that stay in the first-level cache between loops
+_BLOCK = 2048  # halos that stay in cache between loops
 
 # While halos are being drawn, their rows hold these instead.
 _MASS_POSITION, _LOG_C, _TIDAL_RATIO = tnfw.STRENGTH, tnfw.INVERSE_SCALE, tnfw.TAU
@@ -214,7 +214,7 @@ def _set_tidal_radii(
 def _set_profiles(stream: Record, halos: np.ndarray, first: int, end: int, tidal: int) -> None:
     """Turn the draws into the fields that `tnfw` reads.
 
-    Short loops let the processor overlap their iterations; one long loop is twice as slow.
+    Short loops let the processor overlap their iterations, which one long loop would not.
     """
     for start in range(first, end, WIDTH):
         log_c = load(halos[_LOG_C], start) + CONCENTRATION_SCATTER * normal_quantile(uniform_lanes(stream))

@@ -1,6 +1,6 @@
 """The kernel's slow twin: every halo at every ray, in float64, from the textbook formulas.
 
-It shares no lensing code with the kernel. It is checked against lenstronomy, and is thirty times faster.
+It shares no lensing code with the kernel. It is checked against lenstronomy, which is too slow to stand in for it.
 """
 
 from collections.abc import Callable

@@ -38,7 +38,7 @@ _INVERSE_GAP_U, _INVERSE_GAP_V = along_both_axes(np.append(1 / np.diff(_nodes), 
 _next_u, _next_v = shuffler((np.arange(WIDTH) + 1) % WIDTH), shuffler((np.arange(WIDTH) + 4) % WIDTH)
 _TO_EDGE = float(1 / _nodes[-1])
 _GAUSSIAN_ERROR = 8e-6  # the rule's relative error on a Gaussian, over (half-width in σ)⁸
-CUSP_ERROR = 0.03  # its error for each σ of cubic distortion, as measured on halos
+CUSP_ERROR = 0.03  # its error for each σ of cubic distortion, chosen against brute force
 
 
 @inlined
