@@ -29,7 +29,7 @@ def main():
         for kind in ("neural", "gp"):
             found = reported(folder, kind)
             first = found if first is None else first
-            row(folder.name, kind, *(f"{x:+.2f}" for x in found), f"{abs(found - first).max():.3f}")
+            row(folder.name, kind, *(f"{x:+.3f}" for x in found), f"{abs(found - first).max():.3f}")
 
 
 if __name__ == "__main__":
