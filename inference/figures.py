@@ -70,7 +70,7 @@ def _corner(data: Any, ranges: Bounds, flat_prior: bool) -> Figure:
                 axes.remove()
                 continue
             if i == j:
-                axes.hist(draws[i], 20, bounds, density=True, color=_INK, alpha=0.6)
+                axes.hist(draws[i], bins=20, range=bounds, density=True, color=_INK, alpha=0.6)
                 if flat_prior:
                     axes.axhline(1 / (bounds[1] - bounds[0]), color="black", ls=":")
                 axes.set_yticks([])

@@ -1,6 +1,9 @@
 """One realization from draw to fluxes, in compiled code."""
 
 import hashlib
+import subprocess
+import sys
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,7 +20,7 @@ from .lanes import WIDTH, Record, compiled, lane, load, sum_over_quads
 from .planes import PLANE, PLANE_SPACING, centre_cone, lay_planes
 from .population import GROUP, INFALL_KNOTS, populate
 from .randomness import STREAM
-from .records import MACROMODEL, Outcome
+from .records import DRAW, MACROMODEL, RESULT, Outcome
 from .solve import EXACT_SCATTER_ARCSEC, copy, find_images, solve_macromodel
 
 
@@ -151,3 +154,20 @@ def cached_entry_point(function: Any) -> Any:
 
 
 realize = cached_entry_point(_realize)
+
+
+def fill_cache() -> None:
+    """Compile `realize`, by running it on no rows."""
+    tables = [np.zeros((0,) * dimensions, np.float32) for dimensions in (3, 3, 2)]
+    realize(new_scene(0), np.zeros((0, 0)), np.zeros(0, DRAW), *tables, np.zeros(0, RESULT))
+
+
+@cache
+def ensure_cached() -> None:
+    """Compile in another process, so that this one runs the very code that later ones will load.
+
+    A process that compiles calls the callees' own copies instead, which round differently.
+    """
+    index = f"*{_realize.__qualname__}*py{sys.version_info.major}{sys.version_info.minor}*.nbi"
+    if not any(Path(realize.stats.cache_path).glob(index)):
+        subprocess.run([sys.executable, "-c", f"from {__name__} import fill_cache; fill_cache()"], check=True)

@@ -11,7 +11,7 @@ from ..halo_model import Columns, HaloModel, PowerLawHalos
 from ..lens import Lens
 from ..settings import Physics
 from ..theory.cosmology import PLANCK18
-from .kernel import Scene, new_scene, realize
+from .kernel import Scene, ensure_cached, new_scene, realize
 from .planes import distance_table
 from .priors import Priors
 from .records import MACROMODEL, RESULT, Outcome
@@ -36,6 +36,7 @@ class Simulator:
         self.model = model or PowerLawHalos(physics.concentration_law)
         self.priors = Priors(lens, physics, self.model)
         self.distances = distance_table(PLANCK18, lens.z_source)
+        ensure_cached()
 
     def run(self, rows: range) -> Batch:
         columns, draws = self.priors.draw(rows)
