@@ -33,9 +33,8 @@ def cross_validated_kde(emulator, columns):
     """The KDE at the width that best predicts held-out kept rows. Copies of one row stay in one fold."""
     unit, importance = (
         to_unit_box(emulator.parameters, columns),
-        np.exp(-columns["log_proposal"].astype(float)),
+        kde.importance_weights(columns["log_proposal"]),
     )
-    importance /= importance.mean()
     times_kept, _ = kde.accept(
         Measurement(emulator.lens), log_magnifications(columns), columns["solved"], importance, 0
     )

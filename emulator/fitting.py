@@ -86,8 +86,7 @@ def fit_at_observed(
             lambda x: over_rows(log_mean_weight, (), density, x),
         )
         return _single(correction), None
-    importance = np.exp(-rows.log_proposal.astype(float))
-    importance /= importance.mean()
+    importance = kde.importance_weights(rows.log_proposal)
     times_kept, tolerance = kde.accept(measurement, rows.log_mu, rows.solved, importance, seed)
     level = {"kde_log_level": np.log(np.mean(rows.weights * importance))}  # puts it on the other kinds' scale
     return _single(kde.smooth(unit, times_kept * importance) | level), tolerance

@@ -21,6 +21,11 @@ PAPER_WIDTH = 0.9 * 1.05
 _MASS_POINTS = 64
 
 
+def importance_weights(log_proposal: np.ndarray) -> np.ndarray:
+    importance = np.exp(-log_proposal.astype(float))
+    return importance / importance.mean()
+
+
 def accept(
     measurement: Measurement, log_mu: np.ndarray, solved: np.ndarray, importance: np.ndarray, seed: int
 ) -> tuple[np.ndarray, float]:

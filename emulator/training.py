@@ -29,9 +29,8 @@ def train_emulators(
     emulators = {
         bank.lens.name: kept for bank in banks if (kept := _of_same_rows(folder, bank, settings.seed))
     }
-    wanted = {bank.lens.name: (settings.emulator, bank.lens) for bank in banks}
-    current = [name for name, emulator in emulators.items() if (emulator.kind, emulator.lens) == wanted[name]]
-    if stale := [bank for bank in banks if bank.lens.name not in current]:
+    current = [emulator.lens for emulator in emulators.values() if emulator.kind == settings.emulator]
+    if stale := [bank for bank in banks if bank.lens not in current]:
         from .fitting import fit_emulator  # torch takes seconds to import
 
         def train(bank: Bank) -> Emulator:

@@ -36,22 +36,15 @@ def magnifications(grid: Grid, beta: np.ndarray, draw: np.void, source: complex)
 
 
 def fine_grid(
-    shoot: Shooter,
-    draw: np.void,
-    images: np.ndarray,
-    source: complex,
-    lens_centre: complex,
-    cell_sigmas: float = 1.0,
+    shoot: Shooter, draw: np.void, images: np.ndarray, source: complex, lens_centre: complex
 ) -> tuple[Grid, np.ndarray]:
-    """The grid, and its rays' source positions. No lit cell maps to more than `cell_sigmas` across."""
+    """The grid, and its rays' source positions. No bright cell maps to more than σ across."""
     parts = []
     for image, (axis, aspect) in enumerate(_shapes(shoot, images)):
         rivals = np.where(np.arange(4) == image, lens_centre, images) - images[image]
         for component in range(draw["source_count"]):
             centre, sigma = source + 1j * draw["source_offset_y"][component], draw["source_sigma"][component]
-            rays = _refine(
-                shoot, images[image], axis, aspect, rivals, draw["aperture"], centre, sigma, cell_sigmas
-            )
+            rays = _refine(shoot, images[image], axis, aspect, rivals, draw["aperture"], centre, sigma)
             parts += [
                 (theta, np.full(len(theta), image), np.full(len(theta), component), area, beta)
                 for theta, area, beta in rays
@@ -78,7 +71,6 @@ def _refine(
     aperture: float,
     source: complex,
     sigma: float,
-    cell_sigmas: float,
 ) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     def oriented(cells: np.ndarray) -> np.ndarray:
         return axis * (cells.real + 1j * cells.imag / aspect)
@@ -99,7 +91,7 @@ def _refine(
         closest, area = abs(miss).min(axis=1), half**2 / aspect
         light = 4 * area / (2 * np.pi * sigma**2) * np.exp(-0.5 * np.maximum(closest - size, 0) ** 2)
         on_border = (abs(beyond).min(axis=1) < 0.6 * half) & (light > 1e-2)
-        coarse = (size > cell_sigmas * np.maximum(1, closest / 2.5)) | (warp * light > 1e-3) | on_border
+        coarse = (size > np.maximum(1, closest / 2.5)) | (warp * light > 1e-3) | on_border
         lit = closest < _SOURCE_EDGE + np.where(size > 4, 1.2, 0.3) * size
         split = lit & coarse & (area > _NEGLIGIBLE * 2 * np.pi * sigma**2)
         kept = (~split)[:, None] & (beyond < 0) & (abs(miss) < _SOURCE_EDGE + 0.5)

@@ -227,7 +227,6 @@ true_lanes = _unary(  # a mask as the bits of an integer
     lambda _, builder, mask, kind: builder.zext(builder.bitcast(mask, ir.IntType(WIDTH)), ir.IntType(64)),
     lambda _: types.int64,
 )
-ALL_LANES = 2**WIDTH - 1
 LANE_INDEX = np.arange(WIDTH, dtype=np.float32)
 
 
