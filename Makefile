@@ -7,7 +7,7 @@ run: setup
 	$(BIN)/quadpk run $(ARGS)
 
 test: setup
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest -n 2 $(ARGS)
 
 setup: .venv/dev-installed
 

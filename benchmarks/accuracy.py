@@ -1,6 +1,6 @@
 """Flux ratios from the kernel against the brute-force reference, on the same draws.
 
-    python benchmarks/accuracy.py [--scale 1.0] [--populations NAME ...]
+    python benchmarks/accuracy.py [--sample jwst] [--scale 1.0] [--populations NAME ...]
 
 The reference's answers are kept in out/reference.jsonl, so a second run takes a minute.
 """
@@ -93,13 +93,14 @@ def print_row(label, results):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--sample", default="gilman2022")
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the number of rows")
     parser.add_argument("--populations", nargs="+", default=list(POPULATIONS), choices=POPULATIONS)
     parser.add_argument("--workers", type=int, default=2)
     options = parser.parse_args()
     CACHE.parent.mkdir(exist_ok=True)
     CACHE.touch()
-    cache, lenses = dict(map(json.loads, CACHE.read_text().splitlines())), load_lenses([])
+    cache, lenses = dict(map(json.loads, CACHE.read_text().splitlines())), load_lenses(sample=options.sample)
     errors = ["median %", "95th %", "mean signed %", "median / limit", "95th / limit"]
     table("population", "rows", "too dense", *errors, "solved", "by reference")
     near_lcdm, elsewhere = [], []
@@ -108,7 +109,7 @@ def main():
         cases = [
             (lens, population, FIRST_ROW + i, cache)
             for lens in lenses
-            for i in range(round(rows * options.scale))
+            for i in range(max(round(rows * options.scale), 1))
         ]
         with ThreadPoolExecutor(options.workers) as pool:
             results = np.array(list(pool.map(lambda case: compare(*case), cases)), dtype=float)

@@ -1,8 +1,8 @@
-"""How far the reported percentiles of log10 P(25/Mpc) move between emulators, and between banks.
+"""How far the percentiles of log10 P(25/Mpc) move between emulators, and between banks.
 
-    python benchmarks/agreement.py out/study out/second
+    python benchmarks/agreement.py out/gilman2022 out/other
 
-The two folders hold banks of the same lenses with different seeds.
+The two folders hold banks of the same lenses that share no rows. Differences are from the first line.
 """
 
 import sys
@@ -11,25 +11,38 @@ from pathlib import Path
 import numpy as np
 from markdown_table import row, table
 
-from quadpk import InferSettings, JointLikelihood, TrainSettings, train_emulators
-from quadpk.inference.amplitudes import PERCENTILES, Integral, percentiles
-from quadpk.inference.model import SpectrumModel
+from quadpk import JointLikelihood, TrainSettings, open_banks, train_emulators
+from quadpk.emulator.fitting import fit_emulator
+from quadpk.inference.integral import PERCENTILES, Integral, percentiles
+from quadpk.inference.model import Model
 
 
-def reported(folder, kind):
-    joint = JointLikelihood(train_emulators(folder, settings=TrainSettings(emulator=kind)))
-    integral = Integral.over_prior(SpectrumModel(InferSettings(), joint), joint.by_lens)
-    return np.array(list(percentiles(*integral.divided(25)).values()))
+def both_kinds(folder):
+    neural, settings = train_emulators(folder), TrainSettings(emulator="gp")
+    gp = [fit_emulator(bank, settings, earlier=e.arrays) for bank, e in zip(open_banks(folder), neural)]
+    return {"neural": neural, "gp": gp}
+
+
+def quantiles(emulators):
+    """Those reported, with the prior divided out, and the posterior's own."""
+    integral = Integral.over_prior(Model.of(emulators), JointLikelihood(emulators))
+    own = percentiles(integral.points.reported()[0], integral.posterior_weights())
+    return np.array([list(integral.reported().values()), list(own.values())])
 
 
 def main():
-    table("bank", "emulator", *(f"{percent:g}%" for percent in PERCENTILES), "largest difference")
+    table("bank", "emulator", *(f"{x:g}%" for x in PERCENTILES), "largest difference", "the same, undivided")
     first = None
     for folder in map(Path, sys.argv[1:]):
-        for kind in ("neural", "gp"):
-            found = reported(folder, kind)
+        for kind, emulators in both_kinds(folder).items():
+            found = quantiles(emulators)
             first = found if first is None else first
-            row(folder.name, kind, *(f"{x:+.3f}" for x in found), f"{abs(found - first).max():.3f}")
+            row(
+                folder.name,
+                kind,
+                *(f"{x:+.3f}" for x in found[0]),
+                *(f"{x:.3f}" for x in abs(found - first).max(axis=1)),
+            )
 
 
 if __name__ == "__main__":

@@ -36,7 +36,11 @@ def cross_validated_kde(emulator, columns):
         kde.importance_weights(columns["log_proposal"]),
     )
     times_kept, _ = kde.accept(
-        Measurement(emulator.lens), log_magnifications(columns), columns["solved"], importance, 0
+        Measurement(emulator.lens),
+        log_magnifications(columns, emulator.lens),
+        columns["solved"],
+        importance,
+        0,
     )
     kept, scores = np.flatnonzero(times_kept), np.zeros(len(KDE_WIDTHS))
     for train, test in GroupKFold(3, shuffle=True, random_state=0).split(kept, groups=kept):

@@ -1,6 +1,6 @@
 """quadpk's speed, beside the fastest public pipeline.
 
-    make bench ARGS="memory peer lenses scaling startup emulators"
+    make bench ARGS="memory emulators inference peer lenses scaling startup dask likelihood"
 
 With no names, every section runs. Run it on an otherwise idle machine.
 """
@@ -25,6 +25,13 @@ from quadpk.settings import Physics
 HEADLINE = ("HE0435", "WGD2038", "B1422")
 AT_LCDM = [f"--set={name}={value}" for name, value in LCDM.items()]
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+INFERENCES = (
+    "",
+    "--mass-function bhattacharya --pivot 0.1 --sigma-sub 0.025",
+    "--preset paper --mass-function rodriguez-puebla --pivot 0.5",
+    "--model halos-free",
+    "--sample jwst",
+)
 
 
 class Cost(NamedTuple):
@@ -81,6 +88,11 @@ def peer():
 
 
 def lenses():
+    for sample in ("gilman2022", "jwst"):
+        sample_costs(sample)
+
+
+def sample_costs(sample):
     from quadpk.simulate.simulator import Simulator
 
     def milliseconds(simulator, rows):
@@ -92,7 +104,7 @@ def lenses():
         "lens", "halos in ΛCDM", "ΛCDM, ms", "q_p prior, ms", "q_s box, ms", "slowest 20 rows of the box, s"
     )
     means, rng = [], np.random.default_rng(5)
-    for lens in map(quadpk.load_lens, quadpk.shipped_lenses()):
+    for lens in quadpk.load_lenses(sample=sample):
         at_lcdm, in_box = (
             Simulator(lens, Physics(seed=5, fixed=LCDM)),
             Simulator(lens, Physics(seed=5, proposal="uniform")),
@@ -147,30 +159,67 @@ def memory():
 
 
 def emulators():
-    import jax
-
     table("`quadpk train`, one lens", "s", "MB")
     with tempfile.TemporaryDirectory() as folder:
-        for rows in (300_000, 3_000_000):
-            # Few halos make the rows cheap to simulate, and no cheaper to learn.
-            settings = quadpk.SimulateSettings(realizations=rows, fixed={"source_fwhm_pc": 25})
-            faint = {"log10_host_mass": {"mean": 11, "sd": 0}, "einstein_radius": 0.2}
-            quadpk.simulate_banks(
-                folder, [quadpk.Lens(**quadpk.load_lens("WGD2038").fields() | faint)], settings
-            )
+        (bank,) = quadpk.simulate_banks(folder, ["WGD2038"], quadpk.SimulateSettings(realizations=5000))
+        shard = bank.read()
+        for rows in (300_000, 10_000_000):
+            # One shard's rows, repeated, are as costly to read and to learn as new ones.
+            for gap in bank.missing_rows(rows):
+                for start in gap[:: len(shard["row"])]:
+                    bank.write(range(start, start + len(shard["row"])), shard | {"row": shard["row"] + start})
             cost = measure(["-m", "quadpk", "train", folder])
             row(f"{rows:,} rows", f"{cost.wall_s:.0f}", f"{cost.peak_mb:.0f}")
-        joint = quadpk.JointLikelihood(quadpk.load_emulators(folder) * 11)
+
+
+def likelihood():
+    import jax
+
+    joint = quadpk.JointLikelihood(quadpk.shipped_emulators())
     evaluate, point, times = jax.jit(jax.value_and_grad(joint)), jax.numpy.array(list(LCDM.values())), []
     for _ in range(1000):
         start = time.perf_counter()
         jax.block_until_ready(evaluate(point))
         times.append(time.perf_counter() - start)
     print(f"\nValue and gradient of eleven neural emulators: {1e3 * np.median(times):.2f} ms")
+    for sample in ("gilman2022", "jwst"):
+        scorer, times = quadpk.SpectrumLikelihood(quadpk.shipped_emulators(sample=sample)), []
+        for tilt in np.linspace(-0.5, 0.5, 101):
+            start = time.perf_counter()
+            scorer.score(lambda k, tilt=tilt: np.maximum(k, 1) ** tilt)
+            times.append(time.perf_counter() - start)
+        print(f"Scoring a spectrum with {sample}: {1e3 * np.median(times):.1f} ms")
+
+
+def dask():
+    """Each time is of a whole command. The cluster is already up, and has simulated once."""
+    from distributed import LocalCluster
+
+    table("HE0435, 60,000 rows", "s")
+    with LocalCluster(n_workers=2, threads_per_worker=1, dashboard_address=None) as cluster:
+        simulate("HE0435", 1000, "--scheduler", cluster.scheduler_address)
+        row(
+            "two Dask workers",
+            f"{simulate('HE0435', 60_000, '--scheduler', cluster.scheduler_address).wall_s:.1f}",
+        )
+    row("two local workers", f"{simulate('HE0435', 60_000, '--workers=2').wall_s:.1f}")
+
+
+def inference():
+    table("`quadpk infer`, with its report", "s", "MB", "least bulk ESS")
+    for options in INFERENCES:
+        with tempfile.TemporaryDirectory() as folder:
+            cost = measure(["-m", "quadpk", "infer", "--out", folder, *options.split()])
+            ess = min(
+                x["ess_bulk"]
+                for x in quadpk.Result.open(folder).summary["diagnostics"]["parameters"].values()
+            )
+        row(f"`{options}`" if options else "", f"{cost.wall_s:.0f}", f"{cost.peak_mb:.0f}", f"{ess:.0f}")
 
 
 def main():
-    sections = {section.__name__: section for section in (memory, peer, lenses, scaling, startup, emulators)}
+    in_order = memory, emulators, inference, peer, lenses, scaling, startup, dask, likelihood
+    sections = {section.__name__: section for section in in_order}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(sections))
     chosen = [sections[name] for name in parser.parse_args().sections or sections]

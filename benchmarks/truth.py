@@ -1,9 +1,9 @@
 """Brute-force likelihoods: many realizations at each of a few points, and their mean ABC weight.
 
-    python benchmarks/truth.py [LENS ...] [--effective-rows 500] [--seconds 45]
+    python benchmarks/truth.py [LENS ...] [--file runs/truth.json] [--points 24] [--effective-rows 500] [--seconds 45]
 
 Each point is simulated until it has enough effective rows or has used its CPU time. Running again
-with larger limits adds to runs/truth.json.
+with larger limits adds to the file.
 """
 
 import argparse
@@ -23,13 +23,14 @@ from quadpk.simulate.simulator import Simulator
 from quadpk.storage import write_json
 
 LENSES = ("B1422", "WGDJ0405", "WGD2038", "PSJ1606")
-FILE = Path(__file__).parents[1] / "runs" / "truth.json"
-BATCH = 1000
+RUNS = Path(__file__).parents[1] / "runs"
+FILE = RUNS / "truth.json"
+BATCH = 500
 
 
-def points():
-    """Prior draws, one in each of 24 equal steps of log10 P(25/Mpc) from −1.5 to 1.5."""
-    rng, edges = np.random.default_rng(2112), 10 ** np.linspace(-1.5, 1.5, 25)
+def points(count):
+    """Prior draws, one in each of `count` equal steps of log10 P(25/Mpc) from −1.5 to 1.5."""
+    rng, edges = np.random.default_rng(2112), 10 ** np.linspace(-1.5, 1.5, count + 1)
     return [prior_draw(rng, low, high) for low, high in pairwise(edges)]
 
 
@@ -41,8 +42,8 @@ def log_likelihoods(records):
     return np.log(total / rows), squares / total**2 - 1 / rows
 
 
-def extend(record, lens, index, q_s, options):
-    simulator, measurement = Simulator(lens, Physics(seed=1000 + index, fixed=q_s)), Measurement(lens)
+def extend(record, lens, physics, options):
+    simulator, measurement = Simulator(lens, physics), Measurement(lens)
     while (
         record["seconds"] < options.seconds
         and record["sum"] ** 2 <= options.effective_rows * record["sum_of_squares"]
@@ -58,24 +59,37 @@ def extend(record, lens, index, q_s, options):
         record.update({name: record[name] + gain for name, gain in gains.items()})
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("lenses", nargs="*", default=LENSES)
-    parser.add_argument("--effective-rows", type=float, default=500)
-    parser.add_argument("--seconds", type=float, default=45)
-    options = parser.parse_args()
-    truth = json.loads(FILE.read_text()) if FILE.exists() else {"points": points(), "lenses": {}}
-    for lens in load_lenses(options.lenses):
+def fill(file, new_points, lenses, physics_at, options):
+    """`physics_at(index, point)` says how a point is simulated."""
+    truth = json.loads(file.read_text()) if file.exists() else {"points": new_points, "lenses": {}}
+    for lens in lenses:
         empty = [{"rows": 0, "sum": 0.0, "sum_of_squares": 0.0, "seconds": 0.0} for _ in truth["points"]]
         records = truth["lenses"].setdefault(lens.name, empty)
         with ThreadPoolExecutor(available_cores()) as pool:
-            for job in [
-                pool.submit(extend, records[i], lens, i, q_s, options)
-                for i, q_s in enumerate(truth["points"])
-            ]:
+            jobs = [
+                pool.submit(extend, records[i], lens, physics_at(i, point), options)
+                for i, point in enumerate(truth["points"])
+            ]
+            for job in jobs:
                 job.result()
-        write_json(FILE, truth)
+        write_json(file, truth)
         print(lens.name, "noise in ln L:", np.sqrt(log_likelihoods(records)[1]).round(2), flush=True)
+    return truth
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("lenses", nargs="*", default=LENSES)
+    parser.add_argument("--file", type=Path, default=FILE)
+    parser.add_argument("--points", type=int, default=24)
+    parser.add_argument("--effective-rows", type=float, default=500)
+    parser.add_argument("--seconds", type=float, default=45)
+    options = parser.parse_args()
+
+    def physics_at(index, q_s):
+        return Physics(seed=1000 + index, fixed=q_s)
+
+    fill(options.file, points(options.points), load_lenses(options.lenses), physics_at, options)
 
 
 if __name__ == "__main__":

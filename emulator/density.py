@@ -1,14 +1,15 @@
 """The neural density: for each member of an ensemble, P(solved) and a Gaussian mixture of log flux ratios.
 
-The functions take the array library, torch or JAX, as `xp`. Training and inference run the same lines.
+The functions take the array library, torch, JAX or NumPy, as `xp`. Training and inference run the same lines.
 """
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.nn import logsumexp
+import scipy.special
 
 from ..theory.cosmology import Array
 
@@ -37,7 +38,7 @@ def squash(log_ratios: np.ndarray, centre: np.ndarray) -> np.ndarray:
 
 
 def log_sum_exp(xp: Any, values: Array, axis: int) -> Array:
-    return logsumexp(values, axis) if xp is jnp else xp.logsumexp(values, axis)
+    return {jnp: jax.nn, np: scipy.special}.get(xp, xp).logsumexp(values, axis)
 
 
 def mixture(xp: Any, arrays: Mapping[str, Array], unit: Array) -> Mixture:
@@ -79,3 +80,22 @@ def log_outcome_density(xp: Any, model: Mixture, solved: Array, log_ratios: Arra
     residuals = (log_ratios[..., i : i + 1, :] - model.mean[i] for i in range(3))
     density = log_sum_exp(xp, model.log_weight + log_kernel(xp, model.factor, *residuals), 1)
     return xp.where(solved, density - 1.5 * float(np.log(2 * np.pi)), model.log_unsolved)
+
+
+def draw_log_magnifications(
+    arrays: Mapping[str, np.ndarray], unit: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """One draw of ln(μ/μ₁) for the four images at each row of `unit`, given that it is solved."""
+    model, count = mixture(np, arrays, unit.T.astype(np.float32)), len(unit)
+    scores = model.log_weight.reshape(-1, count)
+    chosen = (scores + rng.gumbel(size=scores.shape)).argmax(axis=0), np.arange(count)
+    deviates = rng.standard_normal((3, count))
+
+    def pick(field: np.ndarray) -> np.ndarray:
+        return field.reshape(-1, count)[chosen]
+
+    ratios = [
+        pick(mean) + sum(pick(x) * z for x, z in zip(row, deviates))
+        for mean, row in zip(model.mean, model.factor)
+    ]
+    return np.column_stack([np.zeros(count), *ratios])

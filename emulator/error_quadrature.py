@@ -12,7 +12,7 @@ from scipy.stats import qmc
 from .weights import Measurement
 
 NODES = 6
-_FAINTEST = 0.05  # of a measured ratio; below it a wide error's density is flat, and the models have ended
+FAINTEST = 0.05  # of a measured ratio; below it a wide error's density is flat, and the models have ended
 _SAMPLES = 2**13
 _EM_STEPS = 80
 
@@ -22,7 +22,7 @@ def error_nodes(measurement: Measurement) -> dict[str, np.ndarray]:
     size, spread = len(measurement.ratios), 1.5 * measurement.relative_ratio_errors
     deviates = ndtri(qmc.Sobol(size, rng=0).random(_SAMPLES))
     relative = 1 + spread * deviates
-    deviates, relative = (array[(relative > _FAINTEST).all(axis=1)] for array in (deviates, relative))
+    deviates, relative = (array[(relative > FAINTEST).all(axis=1)] for array in (deviates, relative))
     points = np.log(relative * measurement.ratios)
     log_proposal = (np.log(relative / spread) - 0.5 * (deviates**2 + np.log(2 * np.pi))).sum(axis=1)
     masses = np.exp(measurement.log_density(points) - log_proposal) / _SAMPLES

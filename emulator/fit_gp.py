@@ -79,11 +79,20 @@ def fit_gp(
     amplitude: float,
     seed: int,
     log_guess: Callable[[np.ndarray], np.ndarray] | None = None,
+    uniform_draws: int | None = None,
 ) -> dict[str, np.ndarray]:
-    """ln(mean weight), less `log_guess` if there is one. `amplitude` is how much that is expected to vary."""
-    points, rng = warp(unit), np.random.default_rng(seed)
+    """ln(mean weight), less `log_guess` if there is one. `amplitude` is how much that is expected to vary.
+
+    With `uniform_draws`, the rows are those kept from that many, and the rest had no weight.
+    """
+    rng, cell_count = np.random.default_rng(seed), min(CELLS, len(unit) // 20)
     summed = rng.permutation(len(unit))[:_SUMMED_ROWS]
-    cell_count = min(CELLS, len(unit) // 20)
+    counted = np.ones(len(unit))
+    if uniform_draws:  # fresh draws stand for all that were made, and the kept rows give only their weights
+        summed, stand_ins = len(unit) + np.arange(_SUMMED_ROWS), rng.random((_SUMMED_ROWS, unit.shape[1]))
+        unit, weights = np.vstack([unit, stand_ins]), np.pad(weights, (0, _SUMMED_ROWS))
+        counted = np.append(0 * counted, np.full(_SUMMED_ROWS, uniform_draws / _SUMMED_ROWS))
+    points = warp(unit)
     cells = MiniBatchKMeans(cell_count, init="random", n_init=1, batch_size=4096, random_state=seed).fit(
         points[summed]
     )
@@ -94,7 +103,7 @@ def fit_gp(
 
     dispersion = (weights**2).sum() / weights.sum()
     observed = cell_sums(weights) / dispersion
-    rows_per_summed = cell_sums(np.ones(len(unit))) / np.maximum(cell_sums(np.ones(len(summed)), summed), 1)
+    rows_per_summed = cell_sums(counted) / np.maximum(cell_sums(np.ones(len(summed)), summed), 1)
     base = np.exp(log_guess(unit[summed]) if log_guess else 0) * rows_per_summed[cell_of[summed]] / dispersion
     level = np.log(observed.sum() / base.sum())
     values, process, fitted = np.full(len(summed), level), None, {}
@@ -115,7 +124,7 @@ def fit_gp(
         fitted = regress(
             centres, targets, noise, process, _HYPERPARAMETER_STEPS * (0 < round_number < _ROUNDS - 2)
         )
-        values = _predict(process, fitted, points[summed])
+        values = _predict(process, fitted, points[summed].astype(float))
     return fitted
 
 

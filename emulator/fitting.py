@@ -6,29 +6,37 @@ from dataclasses import replace
 import numpy as np
 from sklearn.model_selection import train_test_split
 
-from ..bank import MAGNIFICATIONS, Bank
+from ..bank import Bank
 from ..errors import QuadpkError
 from ..halo_model import Columns
-from ..settings import EmulatorKind, TrainSettings
+from ..settings import TrainSettings
 from . import kde
+from .checkpoint import Checkpoint
 from .density import LINEAR_WITHIN
 from .error_quadrature import error_nodes
 from .fit_density import fit_density
 from .fit_gp import fit_gp
-from .likelihood import Emulator, over_rows, to_unit_box
+from .likelihood import Emulator, over_rows
 from .mean_weight import log_mean_weight
-from .validation import Rows, validate
-from .weights import Measurement, log_magnifications
+from .rows import Rows, load_rows
+from .validation import held_out_checks
+from .validation_record import Validation
+from .weights import Measurement, effective_sample_size
 
 MIN_SOLVED_ROWS = 500
 HELD_OUT_SHARE = 0.1
 MOST_HELD_OUT_ROWS = 15_000
 # How much ln L is expected to vary over the box, and how far the neural density is expected to be from it.
 _GP_AMPLITUDE, _CORRECTION_AMPLITUDE = 1.0, 0.1
+_MOST_WEIGHT_AT_EDGE = 0.01  # in the outer tenth of the rows that another program kept
 
 
 def fit_emulator(
-    bank: Bank, settings: TrainSettings, columns: Columns | None = None, earlier: Columns | None = None
+    bank: Bank,
+    settings: TrainSettings,
+    columns: Columns | None = None,
+    earlier: Columns | None = None,
+    checkpoint: Checkpoint | None = None,
 ) -> Emulator:
     """On the bank's rows, or on `columns` in their place.
 
@@ -36,60 +44,81 @@ def fit_emulator(
     """
     if not bank.parameters:
         raise QuadpkError(f"{bank.folder}: every halo parameter is fixed, so there is nothing to learn.")
-    columns = columns or bank.read([*bank.parameters, "solved", *MAGNIFICATIONS, "log_proposal"])
-    if (solved := columns["solved"].sum()) < MIN_SOLVED_ROWS:
+    if bank.is_selected and settings.emulator == "neural":
         raise QuadpkError(
-            f"{bank.folder}: has {solved} solved rows, and training needs {MIN_SOLVED_ROWS}. Simulate more."
+            f"{bank.folder}: holds only rows near the measured ratios, and a neural density of those would be "
+            "wrong. Train it with `--emulator gp` or `--emulator kde`."
         )
-    measurement, values = Measurement(bank.lens), np.column_stack([columns[name] for name in bank.parameters])
-    rows = Rows(
-        values,
-        columns["solved"],
-        log_magnifications(columns),
-        measurement.weights(columns),
-        columns["log_proposal"],
+    (rows, drawn, effective_rows_before), measurement = (
+        load_rows(bank, settings, columns),
+        Measurement(bank.lens),
     )
-    held_out_count = min(int(HELD_OUT_SHARE * len(values)), MOST_HELD_OUT_ROWS)
-    split = train_test_split(*rows, test_size=held_out_count, random_state=settings.seed)
-    training, held_out = Rows(*split[::2]), Rows(*split[1::2])
-    _check_reach(bank, measurement, training)
-
-    unit = to_unit_box(bank.parameters, training.values)
-    density = {name: x for name, x in (earlier or {}).items() if not name.startswith(("gp_", "kde_"))}
-    density = density or fit_density(unit, training.solved, training.log_mu, settings.seed)
-    arrays = _single(density | error_nodes(measurement))
-    extra, tolerance = fit_at_observed(settings.emulator, measurement, arrays, unit, training, settings.seed)
+    if (solved := rows.solved.sum()) < MIN_SOLVED_ROWS:
+        raise QuadpkError(
+            f"{bank.folder}: has {solved} solved rows{' within train.priors' * bool(settings.priors.given)}, "
+            f"and training needs {MIN_SOLVED_ROWS}. Simulate more."
+        )
+    counts = Validation(
+        rows=drawn,
+        solved_fraction=rows.solved.mean(),
+        effective_rows=effective_sample_size(rows.weights),
+        effective_rows_before_narrowing=effective_rows_before,
+    )
+    _check_reach(bank, measurement, rows.take(slice(1_000_000)))
     emulator = Emulator(
-        settings.emulator, bank.lens, bank.physics, bank.parameters, arrays | extra, seed=settings.seed
+        settings.emulator, bank.lens, bank.physics, bank.parameters, {}, counts, training=settings
     )
-    validation = validate(emulator, rows, held_out, to_unit_box(bank.parameters, held_out.values), tolerance)
-    return replace(emulator, validation=validation)
-
-
-def fit_at_observed(
-    kind: EmulatorKind,
-    measurement: Measurement,
-    density: Mapping[str, np.ndarray],
-    unit: np.ndarray,
-    rows: Rows,
-    seed: int,
-) -> tuple[dict[str, np.ndarray], float | None]:
-    """The arrays that depend on the observed fluxes, and the ABC tolerance if there is one."""
-    if kind == "gp":
-        return _single(fit_gp(unit, rows.weights, _GP_AMPLITUDE, seed)), None
-    if kind == "neural":
-        correction = fit_gp(
-            unit,
-            rows.weights,
-            _CORRECTION_AMPLITUDE,
-            seed,
-            lambda x: over_rows(log_mean_weight, (), density, x),
+    if bank.is_selected:
+        _check_selection(bank, rows)
+        arrays, tolerance = _fit_at_observed(emulator, rows, drawn)
+        return replace(
+            emulator, arrays=arrays, validation=counts.model_copy(update={"abc_tolerance": tolerance})
         )
-        return _single(correction), None
-    importance = kde.importance_weights(rows.log_proposal)
-    times_kept, tolerance = kde.accept(measurement, rows.log_mu, rows.solved, importance, seed)
-    level = {"kde_log_level": np.log(np.mean(rows.weights * importance))}  # puts it on the other kinds' scale
-    return _single(kde.smooth(unit, times_kept * importance) | level), tolerance
+
+    held_out_count = min(int(HELD_OUT_SHARE * len(rows.solved)), MOST_HELD_OUT_ROWS)
+    split = train_test_split(
+        np.arange(len(rows.solved)), test_size=held_out_count, random_state=settings.seed
+    )
+    rows, held_out = map(rows.take, split)
+    density = {name: x for name, x in (earlier or {}).items() if not name.startswith(("gp_", "kde_"))}
+    density = density or fit_density(rows.unit, rows.solved, rows.log_mu, settings.seed, checkpoint)
+    emulator = replace(emulator, arrays=_single(density | error_nodes(measurement)))
+    extra, tolerance = _fit_at_observed(emulator, rows)
+    if checkpoint:
+        checkpoint.end_if_stopped()
+    emulator = replace(emulator, arrays={**emulator.arrays, **extra})
+    checks = held_out_checks(emulator, held_out, (rows.weights**2).sum() / rows.weights.sum())
+    return replace(
+        emulator, validation=Validation.model_validate(dict(counts) | checks | {"abc_tolerance": tolerance})
+    )
+
+
+def _fit_at_observed(
+    emulator: Emulator, rows: Rows, drawn: int | None = None
+) -> tuple[dict[str, np.ndarray], float | None]:
+    """The arrays that depend on the observed fluxes, and the ABC tolerance if there is one.
+
+    `drawn` is given if the rows are those kept from that many uniform draws.
+    """
+    seed = emulator.training.seed
+    if emulator.kind == "gp":
+        return _single(fit_gp(rows.unit, rows.weights, _GP_AMPLITUDE, seed, uniform_draws=drawn)), None
+    if emulator.kind == "neural":
+
+        def log_guess(unit: np.ndarray) -> np.ndarray:
+            return over_rows(log_mean_weight, (), emulator.arrays, unit)
+
+        return _single(fit_gp(rows.unit, rows.weights, _CORRECTION_AMPLITUDE, seed, log_guess)), None
+    importance, drawn = kde.importance_weights(rows.log_proposal), drawn or len(rows.solved)
+    times_kept, tolerance = kde.accept(
+        Measurement(emulator.lens), rows.log_mu, rows.solved, importance, seed, drawn
+    )
+    if emulator.physics.imported and times_kept.sum() > kde.NOISE_DRAWS * len(times_kept) / 4:
+        raise QuadpkError(
+            f"{emulator.lens.name}: the KDE would keep rows that the bank's own tolerance left out."
+        )
+    level = {"kde_log_level": np.log(rows.weights @ importance / drawn)}  # puts it on the other kinds' scale
+    return _single(kde.smooth(rows.unit, times_kept * importance) | level), tolerance
 
 
 def _check_reach(bank: Bank, measurement: Measurement, rows: Rows) -> None:
@@ -98,6 +127,17 @@ def _check_reach(bank: Bank, measurement: Measurement, rows: Rows) -> None:
         raise QuadpkError(
             f"{bank.lens.name}: no simulation comes near the measured flux ratios, {measurement.ratios.round(3)}; "
             f"the simulated ones are about {np.exp(usual).round(3)}. Check the photometry's labels."
+        )
+
+
+def _check_selection(bank: Bank, rows: Rows) -> None:
+    """The rows that were left out count as having no weight, which holds only if the outermost kept have none."""
+    distance = bank.read(["distance"])["distance"]
+    share = rows.weights[distance > np.percentile(distance, 90)].sum() / rows.weights.sum()
+    if share > _MOST_WEIGHT_AT_EDGE:
+        raise QuadpkError(
+            f"{bank.folder}: its tolerance is too tight for these measurement errors: the farthest tenth of its rows "
+            f"hold {share:.0%} of the ABC weight, so those beyond would matter too. Make it with a wider tolerance."
         )
 
 

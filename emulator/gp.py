@@ -13,25 +13,32 @@ def warp(unit: Array) -> Array:
     return (unit + 0.05) ** 0.5
 
 
-def _covariance(arrays: Mapping[str, Array], point: Array) -> Array:
-    """Matérn 5/2, with each of the process's own points."""
-    squared = sum(
-        ((arrays["gp_points"][:, i] - point[i]) / arrays["gp_lengths"][i]) ** 2 for i in range(len(point))
-    )
+def _covariance(arrays: Mapping[str, Array], others: Array, point: Array) -> Array:
+    """Matérn 5/2."""
+    squared = sum(((others[:, i] - point[i]) / arrays["gp_lengths"][i]) ** 2 for i in range(len(point)))
     distance = jnp.sqrt(5 * squared + 1e-12)
     return arrays["gp_variance"] * (1 + distance + distance**2 / 3) * jnp.exp(-distance)
 
 
+def _covariances(arrays: Mapping[str, Array], others: Array, points: Array) -> Array:
+    return jax.vmap(lambda point: _covariance(arrays, others, point))(points)
+
+
 def mean(arrays: Mapping[str, Array], unit: Array) -> Array:
-    return arrays["gp_mean"] + (_covariance(arrays, warp(unit)) * arrays["gp_coefficients"]).sum()
+    return (
+        arrays["gp_mean"]
+        + (_covariance(arrays, arrays["gp_points"], warp(unit)) * arrays["gp_coefficients"]).sum()
+    )
 
 
-def variance(arrays: Mapping[str, Array], unit: Array) -> Array:
-    """Of `mean` about the truth, from the bank's sampling noise."""
-    among = jax.vmap(lambda point: _covariance(arrays, point))(arrays["gp_points"]) + jnp.diag(
-        arrays["gp_noise"]
-    )
-    explained = jax.scipy.linalg.solve_triangular(
-        jnp.linalg.cholesky(among), _covariance(arrays, warp(unit)), lower=True
-    )
-    return jnp.maximum(arrays["gp_variance"] - explained @ explained, 0)
+def whitening(arrays: Mapping[str, Array]) -> Array:
+    """The inverse Cholesky factor of the process's own noisy points. `variance` needs it as `gp_whitening`."""
+    among = _covariances(arrays, arrays["gp_points"], arrays["gp_points"]) + jnp.diag(arrays["gp_noise"])
+    return jax.scipy.linalg.solve_triangular(jnp.linalg.cholesky(among), jnp.eye(len(among)), lower=True)
+
+
+def variance(arrays: Mapping[str, Array], units: Array, signs: Array) -> Array:
+    """Of the sum of `mean` at `units`, times `signs`, about the truth, from the bank's sampling noise."""
+    points = warp(units)
+    explained = arrays["gp_whitening"] @ (signs @ _covariances(arrays, arrays["gp_points"], points))
+    return jnp.maximum(signs @ _covariances(arrays, points, points) @ signs - explained @ explained, 0)

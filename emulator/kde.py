@@ -27,14 +27,19 @@ def importance_weights(log_proposal: np.ndarray) -> np.ndarray:
 
 
 def accept(
-    measurement: Measurement, log_mu: np.ndarray, solved: np.ndarray, importance: np.ndarray, seed: int
+    measurement: Measurement,
+    log_mu: np.ndarray,
+    solved: np.ndarray,
+    importance: np.ndarray,
+    seed: int,
+    drawn: int,
 ) -> tuple[np.ndarray, float]:
-    """How often each row is kept, and the mean tolerance.
+    """How often each row is kept, and the mean tolerance, for a bank of `drawn` realizations.
 
     `importance` has mean 1 and undoes the proposal, so the tolerance is that of a uniform bank.
     """
     rng, log_ratios = np.random.default_rng(seed), measurement.log_ratios(log_mu)
-    wanted, times_kept, tolerances = min(KEPT, KEPT_SHARE * len(solved)), np.zeros(len(solved)), []
+    wanted, times_kept, tolerances = min(KEPT, KEPT_SHARE * drawn), np.zeros(len(solved)), []
     for _ in range(NOISE_DRAWS):
         distance = np.linalg.norm(measurement.noisy_ratios(log_ratios, rng) - measurement.ratios, axis=1)
         nearest = np.flatnonzero(solved)[np.argsort(distance[solved])]
@@ -61,6 +66,16 @@ def smooth(unit: np.ndarray, masses: np.ndarray, width: float = PAPER_WIDTH) -> 
         "kde_log_masses": np.log(np.bincount(bin_of, masses) / masses.sum()),
         "kde_factor": factor,
         "kde_whitening": np.linalg.inv(factor),
+    }
+
+
+def padded(arrays: Mapping[str, np.ndarray], bins: int) -> dict[str, np.ndarray]:
+    """With empty bins up to that many, so that several lenses have one shape."""
+    spare = (0, bins - len(arrays["kde_bins"]))
+    return {
+        **arrays,
+        "kde_bins": np.pad(arrays["kde_bins"], (spare, (0, 0))),
+        "kde_log_masses": np.pad(arrays["kde_log_masses"], spare, constant_values=-1e30),
     }
 
 

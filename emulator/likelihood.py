@@ -1,9 +1,9 @@
 """The one interface to every kind of emulator. It needs JAX, and never torch."""
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from typing import Any
 
 import jax
@@ -13,7 +13,8 @@ import numpy as np
 from ..errors import QuadpkError
 from ..halo_model import Bounds
 from ..lens import Lens
-from ..settings import EmulatorKind, Physics
+from ..settings import EmulatorKind, Physics, TrainSettings
+from ..storage import fingerprint
 from ..theory.cosmology import Array
 from . import gp, kde
 from .mean_weight import ensemble_variance, log_mean_weight
@@ -21,6 +22,7 @@ from .validation_record import Validation
 
 _ROUNDING = 1e-5  # of the box's width, for values on its edge in float32
 _BATCH_ROWS = 256
+_whitening = jax.jit(gp.whitening)
 
 
 def to_unit_box(parameters: Bounds, values: Mapping[str, Array] | Array) -> Array:
@@ -49,16 +51,27 @@ def to_unit_box(parameters: Bounds, values: Mapping[str, Array] | Array) -> Arra
     return unit
 
 
-def _log_likelihood(kind: EmulatorKind, arrays: Mapping[str, Array], unit: Array) -> Array:
+def from_unit_box(parameters: Bounds, unit: np.ndarray) -> np.ndarray:
+    low, high = np.transpose(list(parameters.values()))
+    return low + unit * (high - low)
+
+
+def log_likelihood_at(kind: EmulatorKind, arrays: Mapping[str, Array], unit: Array) -> Array:
     if kind == "kde":
         return kde.log_density(arrays, unit) + arrays["kde_log_level"]
     return gp.mean(arrays, unit) + (log_mean_weight(arrays, unit) if kind == "neural" else 0)
 
 
-def _error(kind: EmulatorKind, arrays: Mapping[str, Array], unit: Array) -> Array:
+def error_of_sum(kind: EmulatorKind, arrays: Mapping[str, Array], units: Array, signs: Array) -> Array:
+    """Of ln L at `units`, times `signs`. Errors at nearby points largely cancel in a difference."""
     if kind == "kde":
-        return jnp.nan * unit[0]
-    return jnp.sqrt(gp.variance(arrays, unit) + (ensemble_variance(arrays, unit) if kind == "neural" else 0))
+        return jnp.nan * units[0, 0]
+    ensemble = ensemble_variance(arrays, units, signs) if kind == "neural" else 0
+    return jnp.sqrt(gp.variance(arrays, units, signs) + ensemble)
+
+
+def _error(kind: EmulatorKind, arrays: Mapping[str, Array], unit: Array) -> Array:
+    return error_of_sum(kind, arrays, unit[None], jnp.ones(1))
 
 
 @partial(jax.jit, static_argnums=(0, 1))
@@ -88,50 +101,33 @@ class Emulator:
     lens: Lens
     physics: Physics
     parameters: Bounds  # the training range
-    arrays: Mapping[str, np.ndarray]  # always with the neural density, which holds for any fluxes
+    arrays: Mapping[str, np.ndarray]
     validation: Validation | None = None
     bank_fingerprint: str = ""
-    seed: int = 0
+    training: TrainSettings = field(default_factory=TrainSettings)
+
+    @property
+    def has_density(self) -> bool:
+        """The neural density holds for any fluxes. Every kind keeps it, unless its bank could not teach it."""
+        return "weight_0" in self.arrays
+
+    @property
+    def fingerprint(self) -> str:
+        """Changes when its answers do."""
+        arrays = hashlib.sha256(
+            b"".join(np.asarray(self.arrays[name]).tobytes() for name in sorted(self.arrays))
+        )
+        return fingerprint([self.kind, self.lens.name, arrays.hexdigest()])
+
+    @cached_property
+    def error_arrays(self) -> dict[str, np.ndarray]:
+        whitening = {} if self.kind == "kde" else {"gp_whitening": np.asarray(_whitening(dict(self.arrays)))}
+        return {**self.arrays, **whitening}
 
     def log_likelihood(self, values: Mapping[str, Array] | Array) -> Array:
         """Broadcasts over `values`, and can be differentiated in JAX."""
-        return over_rows(_log_likelihood, (self.kind,), self.arrays, to_unit_box(self.parameters, values))
+        return over_rows(log_likelihood_at, (self.kind,), self.arrays, to_unit_box(self.parameters, values))
 
     def log_likelihood_error(self, values: Mapping[str, Array] | Array) -> Array:
         """One standard deviation. The KDE has no estimate of its error, and gives NaN."""
-        return over_rows(_error, (self.kind,), self.arrays, to_unit_box(self.parameters, values))
-
-
-class JointLikelihood:
-    """Several lenses at one point. Those of the same shape are evaluated together."""
-
-    def __init__(self, emulators: Sequence[Emulator]) -> None:
-        self.parameters = emulators[0].parameters
-        groups: dict[Any, list[int]] = defaultdict(list)
-        for index, emulator in enumerate(emulators):
-            if list(emulator.parameters.items()) != list(self.parameters.items()):
-                raise QuadpkError(
-                    f"{emulator.lens.name} and {emulators[0].lens.name} have different parameters."
-                )
-            groups[emulator.kind, *(array.shape for array in emulator.arrays.values())].append(index)
-        self._order = np.argsort(np.concatenate(list(groups.values())))
-        self._stacks = [
-            (
-                key[0],
-                {
-                    name: np.stack([emulators[i].arrays[name] for i in group])
-                    for name in emulators[group[0]].arrays
-                },
-            )
-            for key, group in groups.items()
-        ]
-
-    def by_lens(self, values: Mapping[str, Array] | Array) -> Array:
-        unit = jnp.asarray(to_unit_box(self.parameters, values), jnp.float32)
-        parts = [
-            jax.vmap(partial(_log_likelihood, kind), (0, None))(stack, unit) for kind, stack in self._stacks
-        ]
-        return jnp.concatenate(parts)[self._order]
-
-    def __call__(self, values: Mapping[str, Array] | Array) -> Array:
-        return self.by_lens(values).sum()
+        return over_rows(_error, (self.kind,), self.error_arrays, to_unit_box(self.parameters, values))

@@ -39,7 +39,10 @@ def log_mean_weight(arrays: Mapping[str, Array], unit: Array) -> Array:
     return jax.nn.logsumexp(_terms(arrays, unit)) - np.log(MEMBERS)
 
 
-def ensemble_variance(arrays: Mapping[str, Array], unit: Array) -> Array:
-    """Of `log_mean_weight`, from the spread of the members."""
-    members = jax.nn.logsumexp(_terms(arrays, unit).reshape(-1, MEMBERS, COMPONENTS), (0, 2))
-    return members.var(ddof=1) / MEMBERS
+def ensemble_variance(arrays: Mapping[str, Array], units: Array, signs: Array) -> Array:
+    """Of the sum of `log_mean_weight` at `units`, times `signs`, from the spread of the members."""
+
+    def members(unit: Array) -> Array:
+        return jax.nn.logsumexp(_terms(arrays, unit).reshape(-1, MEMBERS, COMPONENTS), (0, 2))
+
+    return (signs @ jax.vmap(members)(units)).var(ddof=1) / MEMBERS

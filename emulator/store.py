@@ -8,10 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from .. import __version__
+from ..bank import Bank, banks_folder
+from ..catalogue import kept_indices
 from ..errors import QuadpkError, choose
 from ..lens import Lens
-from ..settings import Physics
-from ..storage import atomic, read_json, write_json
+from ..settings import Physics, TrainSettings
+from ..storage import DamagedFileError, atomic, read_json, write_json
 from .likelihood import Emulator
 from .validation_record import Validation
 
@@ -31,7 +33,8 @@ def save_emulator(emulator: Emulator, folder: Path) -> None:
         "format_version": FORMAT_VERSION,
         "quadpk_version": __version__,
         "kind": emulator.kind,
-        "seed": emulator.seed,
+        "seed": emulator.training.seed,
+        "priors": emulator.training.priors.model_dump(mode="json", exclude_none=True),
         "arrays_sha256": hashlib.sha256(buffer.getvalue()).hexdigest(),
         "bank_fingerprint": emulator.bank_fingerprint,
         "parameters": dict(emulator.parameters),
@@ -42,16 +45,12 @@ def save_emulator(emulator: Emulator, folder: Path) -> None:
     write_json(folder / f"{emulator.lens.name}.json", header)
 
 
-class DamagedEmulatorError(QuadpkError):
-    """Training again puts it right."""
-
-
 def load_emulator(path: Path) -> Emulator:
     """From its JSON file."""
-    header, arrays_path = read_json(path, FORMAT_VERSION), path.with_suffix(".npz")
+    header, arrays_path = read_json(path, FORMAT_VERSION, "arrays_sha256"), path.with_suffix(".npz")
     content = arrays_path.read_bytes() if arrays_path.exists() else b""
     if hashlib.sha256(content).hexdigest() != header["arrays_sha256"]:
-        raise DamagedEmulatorError(f"{arrays_path}: is missing or damaged. Run `quadpk train` again.")
+        raise DamagedFileError(f"{arrays_path}: is missing or damaged. Run `quadpk train` again.")
     return Emulator(
         kind=header["kind"],
         lens=Lens.checked(header["lens"], path),
@@ -60,13 +59,32 @@ def load_emulator(path: Path) -> Emulator:
         arrays=dict(np.load(io.BytesIO(content), allow_pickle=False)),
         validation=header["validation"] and Validation.checked(header["validation"], path),
         bank_fingerprint=header["bank_fingerprint"],
-        seed=header["seed"],
+        training=TrainSettings.checked(
+            {"emulator": header["kind"], "seed": header["seed"], "priors": header.get("priors", {})}, path
+        ),
     )
 
 
-def load_emulators(run_folder: str | Path, lenses: Iterable[str] = ()) -> list[Emulator]:
-    """Those of the named lenses, or all that `run_folder` has."""
+def load_emulators(
+    run_folder: str | Path, lenses: Iterable[str] = (), without: Iterable[str] = ()
+) -> list[Emulator]:
+    """Those of the named lenses, or all that `run_folder` has. One that is older than its bank is refused."""
     paths = {path.stem: path for path in sorted(emulators_folder(run_folder).glob("[!.]*.json"))}
     if not paths:
         raise QuadpkError(f"{run_folder}: holds no emulators. Run `quadpk train {run_folder}` first.")
-    return [load_emulator(paths[name]) for name in choose(lenses, paths, f"{run_folder}: has no emulator")]
+    emulators = [
+        load_emulator(paths[name]) for name in choose(lenses, paths, f"{run_folder}: has no emulator")
+    ]
+    emulators = [emulators[i] for i in kept_indices([emulator.lens for emulator in emulators], without)]
+    for emulator in emulators:
+        if any((folder := banks_folder(run_folder) / emulator.lens.name).glob("rows-*.parquet")):
+            bank = Bank.open(folder)
+            if (bank.fingerprint, bank.lens.photometry) != (
+                emulator.bank_fingerprint,
+                emulator.lens.photometry,
+            ):
+                raise QuadpkError(
+                    f"{emulator.lens.name}: its bank or photometry has changed since training. "
+                    f"Run `quadpk train {run_folder}`."
+                )
+    return emulators

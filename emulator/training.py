@@ -1,16 +1,22 @@
 """The train stage: an emulator for each bank that lacks a current one."""
 
+import threading
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
+from .. import __version__
 from ..bank import Bank, open_banks
 from ..progress import progress_bars
 from ..settings import TrainSettings, available_cores
+from ..storage import DamagedFileError, fingerprint
+from .checkpoint import Checkpoint
 from .likelihood import Emulator
-from .store import DamagedEmulatorError, emulators_folder, load_emulator, save_emulator
+from .store import emulators_folder, load_emulator, save_emulator
+
+_MOST_ROWS_AT_ONCE = 12_000_000  # about 3 GB
 
 
 def train_emulators(
@@ -21,41 +27,43 @@ def train_emulators(
     progress: bool = False,
 ) -> list[Emulator]:
     """Train, validate and store an emulator for each named bank in `run_folder`, or for all of them."""
-    settings, folder, banks = (
-        settings or TrainSettings(),
-        emulators_folder(run_folder),
-        open_banks(run_folder, lenses),
-    )
-    emulators = {
-        bank.lens.name: kept for bank in banks if (kept := _of_same_rows(folder, bank, settings.seed))
-    }
+    settings, folder, stop = settings or TrainSettings(), emulators_folder(run_folder), threading.Event()
+    banks = open_banks(run_folder, lenses)
+    emulators = {bank.lens.name: kept for bank in banks if (kept := _of_same_rows(folder, bank, settings))}
     current = [emulator.lens for emulator in emulators.values() if emulator.kind == settings.emulator]
     if stale := [bank for bank in banks if bank.lens not in current]:
         from .fitting import fit_emulator  # torch takes seconds to import
 
         def train(bank: Bank) -> Emulator:
-            fingerprint, earlier = bank.fingerprint, emulators.get(bank.lens.name)
-            emulator = fit_emulator(bank, settings, earlier=earlier.arrays if earlier else None)
-            emulator = replace(emulator, bank_fingerprint=fingerprint)
+            rows, earlier = bank.fingerprint, emulators.get(bank.lens.name)
+            inputs = fingerprint([__version__, rows, settings.model_dump(exclude={"emulator"})])
+            checkpoint = Checkpoint(folder, bank.lens.name, inputs, stop)
+            emulator = fit_emulator(
+                bank, settings, earlier=earlier.arrays if earlier else None, checkpoint=checkpoint
+            )
+            emulator = replace(emulator, bank_fingerprint=rows)
             save_emulator(emulator, folder)
+            checkpoint.discard()
             return emulator
 
-        with _a_core_for_each(len(stale)) as pool, progress_bars(progress) as bars:
+        at_once = max(min(len(stale), _MOST_ROWS_AT_ONCE // max(bank.row_count for bank in stale)), 1)
+        with _a_core_for_each(at_once, stop) as pool, progress_bars(progress) as bars:
             for emulator in bars.track(pool.map(train, stale), len(stale), description="Training"):
                 emulators[emulator.lens.name] = emulator
     return [emulators[bank.lens.name] for bank in banks]
 
 
-def _of_same_rows(folder: Path, bank: Bank, seed: int) -> Emulator | None:
-    with suppress(FileNotFoundError, DamagedEmulatorError):
+def _of_same_rows(folder: Path, bank: Bank, settings: TrainSettings) -> Emulator | None:
+    with suppress(FileNotFoundError, DamagedFileError):
         stored = load_emulator(folder / f"{bank.lens.name}.json")
-        if (stored.bank_fingerprint, stored.seed) == (bank.fingerprint, seed):
+        same_draws = (stored.training.seed, stored.training.priors) == (settings.seed, settings.priors)
+        if same_draws and stored.bank_fingerprint == bank.fingerprint:
             return stored
     return None
 
 
 @contextmanager
-def _a_core_for_each(lenses: int) -> Iterator[ThreadPoolExecutor]:
+def _a_core_for_each(lenses: int, stop: threading.Event) -> Iterator[ThreadPoolExecutor]:
     """These networks are too small for torch's own threads to help, so lenses train side by side."""
     import torch
     from threadpoolctl import threadpool_limits
@@ -69,5 +77,6 @@ def _a_core_for_each(lenses: int) -> Iterator[ThreadPoolExecutor]:
         with threadpool_limits(1, "blas"):
             yield pool
     finally:
+        stop.set()
         pool.shutdown(cancel_futures=True)
         torch.set_num_threads(threads)

@@ -1,5 +1,7 @@
 """The evidence that an emulator carries with it."""
 
+from pydantic import Field
+
 from ..records import Record
 
 ENOUGH_EFFECTIVE_ROWS = 200
@@ -21,13 +23,16 @@ class WeightBin(Record):
 
 
 class Validation(Record):
+    """A bank that holds only the rows near the data allows no checks on held-out rows."""
+
     rows: int
-    held_out_rows: int
     solved_fraction: float
     effective_rows: float  # (Σw)²/Σw² of the ABC weights
-    held_out_score: float  # nats a row that the density gains by knowing the halo parameters
-    weight_bins: list[WeightBin]
-    classifier_accuracy: float  # at telling emulated from simulated rows; 0.5 is ideal
+    effective_rows_before_narrowing: float | None = None
+    held_out_rows: int = 0
+    held_out_score: float | None = None  # nats a row that the density gains by knowing the halo parameters
+    weight_bins: list[WeightBin] = Field(default_factory=list)
+    classifier_accuracy: float | None = None  # at telling emulated from simulated rows; 0.5 is ideal
     abc_tolerance: float | None = None  # the KDE's
 
     @property
@@ -36,7 +41,9 @@ class Validation(Record):
 
     @property
     def worst_pull(self) -> float:
-        return max(abs(item.observed - item.predicted) / item.noise for item in self.weight_bins)
+        return max(
+            (abs(item.observed - item.predicted) / item.noise for item in self.weight_bins), default=0.0
+        )
 
     @property
     def problems(self) -> list[str]:
@@ -48,7 +55,7 @@ class Validation(Record):
             )
         if self.worst_pull > _WORST_PULL:
             found.append(f"its predicted and observed mean weights differ by {self.worst_pull:.1f}σ")
-        if self.classifier_accuracy > _WORST_CLASSIFIER_ACCURACY:
+        if (self.classifier_accuracy or 0) > _WORST_CLASSIFIER_ACCURACY:
             found.append(
                 f"a classifier tells its flux ratios from simulated ones {self.classifier_accuracy:.0%} of the time"
             )

@@ -12,29 +12,31 @@ from ..lens import Lens, TwoSided
 _EXTREME_LOG_MU = 30.0
 
 
-def log_magnifications(columns: Columns) -> np.ndarray:
-    """(rows, 4), finite even where a row is unsolved or an image is dark."""
-    mu = np.column_stack([columns[name] for name in MAGNIFICATIONS]).astype(float)
+def log_magnifications(columns: Columns, lens: Lens) -> np.ndarray:
+    """(rows, 4) in order of label, finite even where a row is unsolved or an image is dark."""
+    mu = np.column_stack([columns[MAGNIFICATIONS[i]] for i in lens.image_order]).astype(float)
     return np.log(np.clip(np.nan_to_num(mu, nan=1.0), np.exp(-_EXTREME_LOG_MU), np.exp(_EXTREME_LOG_MU)))
 
 
 class Measurement:
     def __init__(self, lens: Lens) -> None:
-        photometry = lens.photometry
-        self.images = [lens.labels.index(label) for label in photometry.labels]  # the reference is first
+        self.lens, photometry, measured = lens, lens.photometry, sorted(lens.photometry.values)
+        self.images = [
+            sorted(lens.labels).index(label) for label in photometry.labels
+        ]  # the reference is first
         self.on_fluxes = photometry.reference is None
-        self.values = np.array(list(photometry.values.values()))
+        self.values = np.array([photometry.values[label] for label in measured])
         self.ratios = self.values[1:] / self.values[0] if self.on_fluxes else self.values
         self._correlation = np.eye(len(self.values))
         if photometry.covariance is not None:
-            self._minus = self._plus = np.sqrt(np.diag(photometry.covariance))
-            self._correlation = np.array(photometry.covariance) / np.outer(self._plus, self._plus)
+            order = [list(photometry.values).index(label) for label in measured]
+            covariance = np.array(photometry.covariance)[np.ix_(order, order)]
+            self._minus = self._plus = np.sqrt(np.diag(covariance))
+            self._correlation = covariance / np.outer(self._plus, self._plus)
         elif photometry.relative_sd is not None:
-            self._minus = self._plus = self.values * [
-                photometry.relative_sd[label] for label in photometry.values
-            ]
+            self._minus = self._plus = self.values * [photometry.relative_sd[label] for label in measured]
         else:
-            errors = [(photometry.sd or {})[label] for label in photometry.values]
+            errors = [(photometry.sd or {})[label] for label in measured]
             self._minus, self._plus = np.transpose(
                 [(e.minus, e.plus) if isinstance(e, TwoSided) else (e, e) for e in errors]
             )
@@ -71,7 +73,9 @@ class Measurement:
     def weights(self, columns: Columns) -> np.ndarray:
         """A bank's ABC weights. An unsolved row has weight zero, and still counts in every mean."""
         return np.where(
-            columns["solved"], np.exp(self.log_density(self.log_ratios(log_magnifications(columns)))), 0
+            columns["solved"],
+            np.exp(self.log_density(self.log_ratios(log_magnifications(columns, self.lens)))),
+            0,
         )
 
     def noisy_ratios(self, log_ratios: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -1,13 +1,21 @@
 """Whether the chains can be trusted, by ArviZ."""
 
+import os
+import tempfile
 import warnings
 from collections.abc import Iterable
 from typing import Any
+from unittest import mock
 
+import matplotlib.pyplot  # noqa: F401  (first, so that it keeps its own cache)
 import xarray as xr
 
-with warnings.catch_warnings():
-    warnings.simplefilter("ignore", FutureWarning)  # ArviZ 0.23 announces its successor on import
+# ArviZ 0.23 announces its successor on import, and fails if it cannot note the day in the user's cache.
+with (
+    warnings.catch_warnings(action="ignore", category=FutureWarning),
+    tempfile.TemporaryDirectory() as _scratch,
+    mock.patch.dict(os.environ, XDG_CACHE_HOME=_scratch),
+):
     import arviz
 
 WORST_R_HAT = 1.01

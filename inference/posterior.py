@@ -1,6 +1,7 @@
-"""The infer stage: from a run's emulators to `posterior.nc` and `summary.json`."""
+"""The infer stage: from emulators to `posterior.nc` and `summary.json`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,149 +9,123 @@ import numpy as np
 import xarray as xr
 
 from .. import __version__
-from ..bank import Bank, banks_folder
-from ..emulator.likelihood import Emulator, JointLikelihood
-from ..emulator.store import load_emulators
-from ..errors import QuadpkError
+from ..emulator.joint import JointLikelihood
 from ..halo_model import Q_S_BOX
-from ..result import FORMAT_VERSION, POSTERIOR_FILE, SUMMARY_FILE, Result, set_aside
+from ..models import HALO_MODES
+from ..result import FORMAT_VERSION, POSTERIOR_FILE, RESULT_FILES, SUMMARY_FILE, Result
 from ..settings import InferSettings
-from ..storage import atomic, fingerprint, write_json
-from ..theory import spectrum
+from ..storage import atomic, fingerprint, set_aside, write_json
 from ..theory.mapping import MAPPED
-from .amplitudes import REPORTED_K_PER_MPC, Integral, log10_power, percentiles
+from ..theory.misfit import TOLERANCE_DEX
+from . import summaries
 from .diagnostics import diagnose
-from .model import SpectrumModel
+from .integral import REPORTED_K_PER_MPC, Integral, divides_prior, percentiles
+from .model import Model
 from .sampling import sample_chains
+from .sources import Source, emulators_from
 
-_BAND_END_PER_MPC = 70.0
-_SHOWN_K_PER_MPC = 25
+DEFAULT_OUT = "out/infer"
+_PRIOR_DRAWS, _PREDICTIVE_DRAWS = 4096, 2000
 
 
 def sample_posterior(
-    run_folder: str | Path,
+    source: Source = None,
     lenses: Iterable[str] = (),
     settings: InferSettings | None = None,
     *,
     out: str | Path | None = None,
     progress: bool = False,
 ) -> Result:
-    """Sample q_p from the named lenses' emulators, or all of them, into `out` (by default `run_folder`).
+    """Sample with the named lenses' emulators, or all of `source`'s: a run folder, a list, or the shipped ones.
 
-    Check `Result.converged`. A different result that is already there moves to `earlier/`.
+    The result goes to `out`, by default the run folder or else `out/infer`. A different result that
+    is already there moves to `earlier/`. Check `Result.converged`.
     """
-    settings, out, emulators = (
-        settings or InferSettings(),
-        Path(out or run_folder),
-        load_emulators(run_folder, lenses),
+    emulators, out = (
+        emulators_from(source, lenses),
+        Path(out or (source if isinstance(source, str | Path) else DEFAULT_OUT)),
     )
-    _check(emulators, Path(run_folder))
-    sources = [[e.bank_fingerprint, e.lens.fields()["photometry"], e.kind, e.seed] for e in emulators]
-    inputs = fingerprint([__version__, settings.model_dump(), sources])
+    model = Model.of(emulators, settings)
+    inputs = fingerprint(
+        [__version__, model.settings.model_dump(), [emulator.fingerprint for emulator in emulators]]
+    )
     earlier = Result.open(out) if (out / SUMMARY_FILE).exists() else None
     if earlier and earlier.summary["inputs"] == inputs and (out / POSTERIOR_FILE).exists():
         return earlier
+    out.mkdir(parents=True, exist_ok=True)  # fail now, not after sampling
 
-    joint = JointLikelihood(emulators)
-    model = SpectrumModel(settings, joint)
-    draws, statistics = sample_chains(model, model.priors, settings, progress)
-    q_s, held = model.derived(draws)
-    q_p = np.stack([draws[name] for name in spectrum.PARAMETERS], axis=-1)
-    amplitudes = {k: log10_power(q_p, k, settings.pivot) for k in REPORTED_K_PER_MPC}
-    draws |= dict(zip(Q_S_BOX, np.moveaxis(q_s, -1, 0))) | {
-        f"log10_power_{k}": x for k, x in amplitudes.items()
-    }
-    groups = {"posterior": _dataset(draws), "sample_stats": _dataset(statistics)}
-    integral = Integral.over_prior(model, joint.by_lens)
-    summary = {
-        "format_version": FORMAT_VERSION,
-        "quadpk_version": __version__,
-        "inputs": inputs,
-        "log10_power": {str(k): percentiles(*integral.divided(k)) for k in REPORTED_K_PER_MPC},
-        "log10_power_chain": {str(k): percentiles(x.ravel()) for k, x in amplitudes.items()},
-        "parameters": {name: percentiles(draws[name].ravel()) for name in (*model.priors, *Q_S_BOX)},
-        "diagnostics": diagnose(groups["posterior"], groups["sample_stats"], model.priors),
-        "held_at_edge": {"any": held.any(axis=-1).mean(), **dict(zip(MAPPED, held.mean(axis=(0, 1))))},
-        "lenses": {e.lens.name: _lens_summary(e, integral, i) for i, e in enumerate(emulators)},
-        "settings": settings.model_dump(mode="json") | {"priors": model.priors},
-        "physics": emulators[0].physics.model_dump(mode="json", exclude={"seed", "proposal"}),
-        "curves": _curves(integral),
-    }
-    moved = set_aside(earlier) if earlier else None
-    groups["posterior"].attrs = {
-        "format_version": FORMAT_VERSION,
-        "inputs": inputs,
-        "inference_library": "numpyro",
-    }
+    groups, summary = _infer(model, JointLikelihood(emulators), progress)
+    stamp = {"format_version": FORMAT_VERSION, "quadpk_version": __version__, "inputs": inputs}
+    groups["posterior"].attrs = stamp | {"inference_library": "numpyro"}
+    moved = set_aside(out, RESULT_FILES)
     with atomic(out / POSTERIOR_FILE) as hidden:
         xr.DataTree.from_dict(groups).to_netcdf(hidden, engine="h5netcdf")
-    write_json(out / SUMMARY_FILE, summary)
+    write_json(out / SUMMARY_FILE, stamp | summary)
     return Result(out, Result.open(out).summary, moved)
 
 
-def _check(emulators: Sequence[Emulator], run_folder: Path) -> None:
-    first = emulators[0]
-    for emulator in emulators:
-        name, bank_folder = emulator.lens.name, banks_folder(run_folder) / emulator.lens.name
-        if lacking := [parameter for parameter in Q_S_BOX if parameter not in emulator.parameters]:
-            raise QuadpkError(
-                f"{name}: its bank holds {', '.join(lacking)} fixed, and inference must vary all of q_s."
-            )
-        for setting in ("concentration_law", "position_tolerance", "fixed"):
-            if getattr(emulator.physics, setting) != getattr(first.physics, setting):
-                raise QuadpkError(f"{name} and {first.lens.name} were simulated with different `{setting}`.")
-        bank = Bank.open(bank_folder) if any(bank_folder.glob("*.parquet")) else None
-        if bank and (bank.fingerprint, bank.lens.photometry) != (
-            emulator.bank_fingerprint,
-            emulator.lens.photometry,
-        ):
-            raise QuadpkError(
-                f"{name}: its bank or photometry has changed since training. Run `quadpk train {run_folder}`."
-            )
+def _with_derived(model: Model, quantiles: np.ndarray) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    values = model.values(quantiles)
+    halos, held = model.halos_at_points(values)
+    draws = values | dict(zip(model.box, halos.T))
+    if model.family:
+        amplitudes = model.log10_power(values, REPORTED_K_PER_MPC).T
+        draws |= {f"log10_power_{k}": x for k, x in zip(REPORTED_K_PER_MPC, amplitudes)}
+    return draws, held
 
 
-def _dataset(arrays: dict[str, np.ndarray]) -> xr.Dataset:
-    chains, draws = next(iter(arrays.values())).shape
-    coordinates = {"chain": np.arange(chains), "draw": np.arange(draws)}
-    return xr.Dataset({name: (("chain", "draw"), values) for name, values in arrays.items()}, coordinates)
-
-
-def _lens_summary(emulator: Emulator, integral: Integral, index: int) -> dict[str, Any]:
-    validation = emulator.validation
-    return {
-        "emulator": emulator.kind,
-        "validation": validation and validation.model_dump(mode="json"),
-        "problems": validation.problems if validation else [],
-        f"log10_power_{_SHOWN_K_PER_MPC}_without": percentiles(
-            *integral.divided(_SHOWN_K_PER_MPC, without=index)
-        ),
+def _infer(
+    model: Model, joint: JointLikelihood, progress: bool
+) -> tuple[dict[str, xr.Dataset], dict[str, Any]]:
+    settings, size = model.settings, len(model.sampled)
+    quantiles, statistics = sample_chains(
+        partial(model.numpyro_model, joint),
+        size,
+        [()] * settings.chains,
+        warmup=settings.warmup,
+        draws=settings.draws,
+        seed=settings.seed,
+        progress=progress,
+    )
+    draws, held = _with_derived(model, quantiles.reshape(-1, size))
+    groups = {
+        "posterior": _dataset(draws, settings.chains),
+        "sample_stats": _dataset(statistics, settings.chains),
+        "prior": _dataset(_with_derived(model, model.quasi_random_quantiles(_PRIOR_DRAWS))[0], 1),
     }
-
-
-def _curves(integral: Integral) -> dict[str, Any]:
-    """What the report draws, so that it needs no emulator."""
-    pivot, prior = integral.model.settings.pivot, integral.prior_of(_SHOWN_K_PER_MPC)
-    wavenumbers = np.geomspace(max(1.05 * pivot, 1.0), _BAND_END_PER_MPC, 25)
-    edges = prior.centre + prior.reach * np.linspace(-1, 1, 41)
-    x, centres = log10_power(integral.q_p, _SHOWN_K_PER_MPC, pivot), (edges[1:] + edges[:-1]) / 2
-    divided_x, divided_weights = integral.divided(_SHOWN_K_PER_MPC)
-    return {
-        "band": [
-            {
-                "k": k,
-                **percentiles(*integral.divided(k)),
-                "prior_centre": (p := integral.prior_of(k)).centre,
-                "prior_reach": p.reach,
-            }
-            for k in wavenumbers
-        ],
-        "densities": {
-            "k": _SHOWN_K_PER_MPC,
-            "x": centres.tolist(),
-            "prior": prior.density(centres).tolist(),
-            "posterior": np.histogram(x, edges, weights=integral.posterior_weights(), density=True)[
-                0
-            ].tolist(),
-            "divided": np.histogram(divided_x, edges, weights=divided_weights, density=True)[0].tolist(),
+    integral, reported_k = Integral.over_prior(model, joint), REPORTED_K_PER_MPC if model.family else ()
+    halos = np.column_stack([draws[name] for name in model.box])[:: max(len(held) // _PREDICTIVE_DRAWS, 1)]
+    summary: dict[str, Any] = {
+        "headline": {"name": model.headline, "prior_divided": divides_prior(model), **integral.reported()},
+        "log10_power": {str(k): integral.reported(k) for k in reported_k},
+        "log10_power_chain": {str(k): percentiles(draws[f"log10_power_{k}"]) for k in reported_k},
+        "parameters": {name: percentiles(draws[name]) for name in (*model.priors, *model.box)},
+        "diagnostics": diagnose(groups["posterior"], groups["sample_stats"], model.sampled),
+        "held_at_edge": {"any": held.any(axis=-1).mean(), **dict(zip(MAPPED, held.mean(axis=0)))},
+        "lenses": {
+            e.lens.name: summaries.lens_summary(e, integral, i, halos) for i, e in enumerate(joint.emulators)
+        },
+        "settings": settings.model_dump(mode="json")
+        | {"priors": {k: x.model_dump() for k, x in model.priors.items()}},
+        "physics": model.physics.model_dump(mode="json", exclude={"seed", "proposal"}),
+        "box": dict(model.box),
+        "curves": {
+            "densities": summaries.densities(integral),
+            **(summaries.band(integral, draws) if model.family else {}),
         },
     }
+    if model.family and model.route:
+        summary["sensitivity"] = summaries.sensitivity(model, joint)
+        if model.physics.concentration_law == "default":
+            summary["beyond_tolerance"] = np.mean(model.misfit_dex(draws) > TOLERANCE_DEX)
+        if model.box == Q_S_BOX:
+            axes = {"mode": list(HALO_MODES), "kind": ["prior", "posterior"], "parameter": list(Q_S_BOX)}
+            q_s = (("mode", "kind", "sample", "parameter"), summaries.halo_posteriors(model, joint))
+            groups["constant_data"] = xr.Dataset({"q_s": q_s}, axes)
+    return groups, summary
+
+
+def _dataset(arrays: Mapping[str, np.ndarray], chains: int) -> xr.Dataset:
+    variables = {name: (("chain", "draw"), values.reshape(chains, -1)) for name, values in arrays.items()}
+    draws = next(iter(arrays.values())).size // chains
+    return xr.Dataset(variables, {"chain": np.arange(chains), "draw": np.arange(draws)})

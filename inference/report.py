@@ -5,45 +5,38 @@ import io
 from pathlib import Path
 
 import jinja2
-import matplotlib.pyplot as plt
 
-from ..errors import QuadpkError
-from ..result import FIGURES_FOLDER, POSTERIOR_FILE, REPORT_FILE, Result
-from ..storage import atomic, write_text
-from . import figures
-from .diagnostics import arviz
+from ..plotting import save_figure
+from ..result import FIGURES_FOLDER, REPORT_FILE, Result
+from ..storage import write_text
+from .figures import chains, halos, lenses, spectrum
 
+# One that does not apply to a result gives None.
 _FIGURES = (
-    figures.band,
-    figures.amplitude,
-    figures.spectrum_corner,
-    figures.halo_corner,
-    figures.lens_pulls,
-    figures.traces,
-    figures.ranks,
-    figures.energy,
+    *(spectrum.band, spectrum.amplitude, spectrum.parameter_corner, spectrum.sensitivity),
+    *(lenses.predictive, lenses.lens_pulls, lenses.lens_likelihoods),
+    *(halos.sightline, halos.theory_fits, halos.map_curves, halos.map_tracks, halos.halo_corner),
+    *(halos.halos_free, halos.halos_coupled, halos.halos_lcdm),
+    *(chains.traces, chains.ranks, chains.pairs, chains.energy),
 )
 
 
-def write_report(folder: str | Path) -> Path:
+def write_report(folder: str | Path, *, redo: bool = True) -> Path:
     """Write `report.html` for the result in `folder`, and return its path."""
-    result = Result.open(folder)
-    try:
-        data = arviz.from_netcdf(result.folder / POSTERIOR_FILE)
-    except OSError:
-        raise QuadpkError(
-            f"{result.folder / POSTERIOR_FILE}: is missing or damaged. Delete it, and run `quadpk infer`."
-        ) from None
-    images = {}
-    with plt.ioff():
-        for draw in _FIGURES:
-            figure, png = draw(result, data), io.BytesIO()
-            figure.savefig(png, format="png", dpi=130)
-            with atomic(result.folder / FIGURES_FOLDER / f"{draw.__name__}.pdf") as hidden:
-                figure.savefig(hidden)
-            plt.close(figure)
+    result, images = Result.open(folder), {}
+    if not redo and (result.folder / REPORT_FILE).exists():
+        return result.folder / REPORT_FILE
+    groups = result.draws()
+    for draw in _FIGURES:
+        if figure := draw(result, groups):
+            figure.savefig(png := io.BytesIO(), format="png", dpi="figure")
+            figure.set_layout_engine(None)  # it is laid out now
+            save_figure(figure, result.folder / FIGURES_FOLDER / f"{draw.__name__}.pdf")
             images[draw.__name__] = base64.b64encode(png.getvalue()).decode()
     template = Path(__file__).with_name("report.html").read_text(encoding="utf-8")
     page = jinja2.Template(template, autoescape=True, undefined=jinja2.StrictUndefined)
-    write_text(result.folder / REPORT_FILE, page.render(result=result, images=images, **result.summary))
+    write_text(
+        result.folder / REPORT_FILE,
+        page.render(result.summary, result=result, images=images, headline=result.headline),
+    )
     return result.folder / REPORT_FILE

@@ -5,7 +5,7 @@ promise. Compiled JAX functions release the GIL, so threads do the same job and 
 """
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
@@ -16,11 +16,11 @@ from numpyro.infer.hmc import hmc
 from numpyro.infer.util import potential_energy
 from scipy.special import expit
 
-from ..halo_model import Bounds
 from ..progress import progress_bars
-from ..settings import InferSettings, available_cores
+from ..settings import available_cores
+from ..theory.cosmology import Array
 
-_TARGET_ACCEPTANCE = 0.85
+_OPTIONS = {"dense_mass": True, "target_accept_prob": 0.85, "max_tree_depth": 8, "trajectory_length": None}
 _STATISTICS = {
     "diverging": "diverging",
     "energy": "energy",
@@ -30,38 +30,43 @@ _STATISTICS = {
 
 
 def sample_chains(
-    model: Callable[[], None], priors: Bounds, settings: InferSettings, progress: bool = False
-) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
-    """Draws and the sampler's statistics, as (chain, draw). `priors` are the model's uniform sites."""
-    potential = jax.jit(lambda z: potential_energy(model, (), {}, dict(zip(priors, z))))
-    start_kernel, step_kernel = hmc(potential, algo="NUTS")
-    options = {"dense_mass": True, "target_accept_prob": _TARGET_ACCEPTANCE, "max_tree_depth": 8}
-    start = jax.jit(partial(start_kernel, num_warmup=settings.warmup, trajectory_length=None, **options))
-    origins = (
-        np.random.default_rng(settings.seed).uniform(-2, 2, (settings.chains, len(priors))).astype(np.float32)
-    )
-    keys = jax.random.split(jax.random.key(settings.seed), settings.chains)
-    states = [start(jax.numpy.asarray(origin, float), rng_key=key) for origin, key in zip(origins, keys)]
-    step, stop = jax.jit(step_kernel).lower(states[0]).compile(), threading.Event()
+    model: Callable[..., None],
+    size: int,
+    data: Sequence[tuple[Array, ...]],
+    *,
+    warmup: int,
+    draws: int,
+    seed: int,
+    progress: bool = False,
+) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """A chain for each of `data`, the arguments of a NumPyro `model` whose one site is `size` uniform `quantiles`.
 
-    def run_chain(state: Any) -> list[np.ndarray]:
-        kept = []
-        for _ in range(settings.warmup + settings.draws):
+    Returns those as (chain, draw, size), and the sampler's statistics as (chain, draw).
+    """
+    potential = jax.jit(lambda arguments, z: potential_energy(model, arguments, {}, {"quantiles": z}))
+    start_kernel, step_kernel = hmc(
+        potential_fn_gen=lambda *arguments: partial(potential, arguments), algo="NUTS"
+    )
+    start = jax.jit(lambda z, key, x: start_kernel(z, warmup, model_args=x, rng_key=key, **_OPTIONS))
+    origins = np.random.default_rng(seed).uniform(-2, 2, (len(data), size))
+    keys = jax.random.split(jax.random.key(seed), len(data))
+    states = [start(jax.numpy.asarray(z, float), key, x) for z, key, x in zip(origins, keys, data)]
+    step, stop = jax.jit(step_kernel).lower(states[0], data[0]).compile(), threading.Event()
+
+    def run_chain(state: Any, arguments: tuple[Array, ...]) -> list[np.ndarray]:
+        kept, arguments = [], jax.device_put(arguments)
+        for _ in range(warmup + draws):
             if stop.is_set():
                 break
-            state = step(state)
-            kept.append([np.asarray(getattr(state, field)) for field in ("z", *_STATISTICS.values())])
+            state = step(state, arguments)
+            kept.append([np.array(getattr(state, field)) for field in ("z", *_STATISTICS.values())])
             bars.advance(bar)
-        return [np.array(column) for column in zip(*kept[settings.warmup :])]
+        return [np.array(column) for column in zip(*kept[warmup:])]
 
     with progress_bars(progress) as bars, ThreadPoolExecutor(available_cores()) as pool:
-        bar = bars.add_task("Sampling", total=settings.chains * (settings.warmup + settings.draws))
+        bar = bars.add_task("Sampling", total=len(data) * (warmup + draws))
         try:
-            z, *statistics = (np.array(column) for column in zip(*pool.map(run_chain, states)))
+            z, *statistics = (np.array(column) for column in zip(*pool.map(run_chain, states, data)))
         finally:
             stop.set()
-    draws = {
-        name: low + (high - low) * expit(z[..., i].astype(float))
-        for i, (name, (low, high)) in enumerate(priors.items())
-    }
-    return draws, dict(zip(_STATISTICS, statistics))
+    return expit(z.astype(float)), dict(zip(_STATISTICS, statistics))

@@ -32,11 +32,13 @@ def brute_force_magnifications(row: Realization, most_pairs: float = np.inf) -> 
 def brute_force_solves(row: Realization) -> bool:
     """Whether the solve rule succeeds with SciPy's least squares, which is not shown the kernel's answer."""
     reference, fits = Reference(row), []
-    for start in [row.result["halo_free_macromodel"], *row.draw["starts"]]:
+    for start in [row.result["halo_free_macromodel"], *row.draw["starts"][: row.draw["start_count"]]]:
         fits.append(reference.solve(start))
         if fits[-1][1] < EXACT_SCATTER_ARCSEC:
-            return True
-    return reference.true_images(min(fits, key=lambda fit: fit[1])[0])[2]
+            break
+    best, scatter = min(fits, key=lambda fit: fit[1])
+    centred = np.hypot(*(best[1:3] - row.draw["centre"])) <= row.draw["centre_within"]
+    return bool(centred and (scatter < EXACT_SCATTER_ARCSEC or reference.true_images(best)[2]))
 
 
 def retrace_in_lenstronomy(row: Realization) -> tuple[float, np.ndarray]:

@@ -32,7 +32,7 @@ from .lanes import (
     store,
     true_lanes,
 )
-from .macromodel import nonlinear_kick, series_length
+from .macromodel import galaxy_shape, nonlinear_kick
 from .rays import from_halos
 
 # These set the accuracy, and were chosen against the brute-force reference (benchmarks/accuracy.py).
@@ -159,7 +159,9 @@ def anchor_deflectors(scene: Record, planes: np.ndarray, draw: Record, model: np
         x, y = plane.x[4 * image], plane.y[4 * image]
         near.reach = 0
         if halo < 0:
-            kick_x, kick_y = nonlinear_kick(double(x), double(y), plane, draw, model, series_length(model))
+            kick_x, kick_y = nonlinear_kick(
+                double(x), double(y), plane, draw, model, galaxy_shape(draw, model)
+            )
             near.dx, near.dy, near.kick_x, near.kick_y = x, y, lane(kick_x, 0), lane(kick_y, 0)
             near.xx, near.xy = plane.smooth_xx[4 * image], plane.smooth_xy[4 * image]
             near.yy = plane.smooth_yy[4 * image]
@@ -245,7 +247,7 @@ def shoot(
     When `probing`, the first tile passes the middle halos too.
     `scene.hidden` gets the reach of compact halos that lie between a tile's rays.
     """
-    constants, terms = scene.constants, series_length(model)
+    constants, shape = scene.constants, galaxy_shape(draw, model)
     scene.hidden[:tiles] = 0
     for i in range(scene.images[0].count[image] if probing else scene.images[0].near_count[image]):
         near = scene.deflectors[image, i if probing else scene.near_indices[i]]
@@ -257,7 +259,7 @@ def shoot(
         for tile in range(tiles):
             offset_x, offset_y = offset(rows, constants, tile)
             x64, y64 = double(offset_x), double(offset_y)
-            all_x, all_y = nonlinear_kick(x64 + near.dx, y64 + near.dy, plane, draw, model, terms)
+            all_x, all_y = nonlinear_kick(x64 + near.dx, y64 + near.dy, plane, draw, model, shape)
             kick_x = all_x - near.kick_x - near.xx * x64 - near.xy * y64
             kick_y = all_y - near.kick_y - near.xy * x64 - near.yy * y64
             _absorb(rows, constants, tile, single(kick_x), single(kick_y))

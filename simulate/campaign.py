@@ -1,75 +1,150 @@
-"""The simulate stage: fill banks, on every core, with whichever of their rows are missing."""
+"""The simulate stage: fill banks with whichever of their rows are missing."""
 
+import heapq
+import shutil
+import time
 from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import islice, pairwise
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from ..bank import Bank, banks_folder
-from ..catalogue import load_lenses
-from ..lens import Lens
+from ..bank import Bank, banks_folder, joined
+from ..catalogue import LensSource, load_lenses
+from ..errors import QuadpkError
+from ..halo_model import Columns
 from ..progress import progress_bars
-from ..settings import DEFAULT_REALIZATIONS, SimulateSettings, available_cores
-from .simulator import Simulator
+from ..settings import DEFAULT_REALIZATIONS, SimulateSettings
+from .workers import Recipe, Workers, simulate_batch, simulator_of, start_workers
 
 SHARD_ROWS = 5000
-_BATCH_ROWS = 500  # long enough to hide NumPy's overheads, short enough to stop promptly
+LONGEST_UNSAVED_S = 20.0  # slow rows go into shorter shards
+_FIRST_BATCH_ROWS = 8
+_TIMED_ROWS, _TIMED_S = 600, 2.0
+_FEWEST_BYTES_A_ROW = 80
+_COMPRESSION = 0.8
+
+
+@dataclass
+class _Job:
+    bank: Bank
+    recipe: Recipe
+    missing: list[range]
+    number: int
+    share: tuple[int, int]
+    seconds_a_row: float | None = None
+
+    def blocks(self) -> Iterator[tuple[int, int, range]]:
+        """The missing rows of this job's share, cut at multiples of a shard."""
+        for gap in self.missing:
+            for block in range(gap.start // SHARD_ROWS, -(-gap.stop // SHARD_ROWS)):
+                if (block + self.number) % self.share[1] == self.share[0] - 1:
+                    start, stop = max(block * SHARD_ROWS, gap.start), min((block + 1) * SHARD_ROWS, gap.stop)
+                    yield start, self.number, range(start, stop)
+
+    @property
+    def row_count(self) -> int:
+        return sum(map(len, self.missing if self.share[1] == 1 else (rows for *_, rows in self.blocks())))
+
+
+def _plan(out: str | Path, lenses: Iterable[LensSource], settings: SimulateSettings) -> list[_Job]:
+    jobs = []
+    for number, lens in enumerate(load_lenses(lenses)):
+        recipe = Recipe.of(lens, settings)
+        bank = Bank(
+            banks_folder(out) / lens.name, lens, settings.physics, simulator_of(recipe).priors.parameters
+        )
+        bank.check_shards()
+        missing = bank.missing_rows(settings.realizations or DEFAULT_REALIZATIONS)
+        jobs.append(_Job(bank, recipe, missing, number, settings.shard or (1, 1)))
+    return jobs
 
 
 def simulate_banks(
     out: str | Path,
-    lenses: Iterable[str | Path | Lens] = (),
+    lenses: Iterable[LensSource] = (),
     settings: SimulateSettings | None = None,
     *,
     progress: bool = False,
 ) -> list[Bank]:
-    """Bring each lens's bank under `out` up to `settings.realizations` rows. No lenses means all shipped ones.
+    """Bring each lens's bank under `out` up to `settings.realizations` rows. No lenses means the paper's eleven.
 
-    The rows are the same whatever the number of workers, and however often the run is cut and resumed.
+    The rows are the same whatever the workers, and however often the run is cut and resumed.
     """
     settings = settings or SimulateSettings()
-    banks, shards = [], []
-    for lens in load_lenses(lenses):
-        simulator = Simulator(lens, settings.physics)
-        bank = Bank(banks_folder(out) / lens.name, lens, settings.physics, simulator.priors.parameters)
-        bank.check_shards()
-        banks.append(bank)
-        gaps = bank.missing_rows(settings.realizations or DEFAULT_REALIZATIONS)
-        shards += [(simulator, bank, rows) for gap in gaps for rows in _split(gap, SHARD_ROWS)]
-    for bank in banks:
-        bank.record_lens()
-    shards.sort(key=lambda shard: shard[2].start)  # lenses take turns, so the estimate of time left is fair
-
-    batches = ((simulator, batch) for simulator, _, rows in shards for batch in _split(rows, _BATCH_ROWS))
-    workers = settings.workers or available_cores()
-    pool = ThreadPoolExecutor(workers)
-    try:
-        label = "Simulating" if len(banks) > 1 else f"Simulating {banks[0].lens.name}"
-        with progress_bars(progress and bool(shards)) as bars:
-            bar = bars.add_task(label, total=sum(len(rows) for _, _, rows in shards))
-            finished = _in_order((pool.submit(s.columns, rows) for s, rows in batches), ahead=4 * workers)
-            for _, bank, rows in shards:
-                parts = []
-                for batch in _split(rows, _BATCH_ROWS):
-                    parts.append(next(finished))
-                    bars.advance(bar, len(batch))
-                bank.write(rows, {name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
-    finally:
-        pool.shutdown(cancel_futures=True)
-    return banks
+    jobs = _plan(out, lenses, settings)
+    total = sum(job.row_count for job in jobs)
+    free_bytes = shutil.disk_usage(
+        next(x for x in (Path(out), *Path(out).resolve().parents) if x.exists())
+    ).free
+    if total * _FEWEST_BYTES_A_ROW > free_bytes:
+        raise QuadpkError(
+            f"{out}: {total:,} more realizations need over {total * _FEWEST_BYTES_A_ROW / 1e9:.3g} GB, "
+            f"and its disk has {free_bytes / 1e9:.3g} GB free."
+        )
+    for job in jobs:
+        job.bank.record_lens()
+    if total:
+        with start_workers(settings) as workers, progress_bars(progress) as bars:
+            bar = bars.add_task(
+                "Simulating" if len(jobs) > 1 else f"Simulating {jobs[0].bank.lens.name}", total=total
+            )
+            parts, saved_at = [], time.monotonic()
+            for job, columns, ends_block in _finished_batches(jobs, workers):
+                parts.append(columns)
+                bars.advance(bar, len(columns["row"]))
+                if ends_block or time.monotonic() - saved_at > LONGEST_UNSAVED_S:
+                    job.bank.write(range(parts[0]["row"][0], columns["row"][-1] + 1), joined(parts))
+                    parts, saved_at = [], time.monotonic()
+    return [job.bank for job in jobs]
 
 
-def _split(rows: range, size: int) -> list[range]:
-    """At multiples of `size`."""
-    edges = [rows.start, *range(rows.start // size * size + size, rows.stop, size), rows.stop]
-    return [range(start, stop) for start, stop in pairwise(edges)]
+def _finished_batches(jobs: list[_Job], workers: Workers) -> Iterator[tuple[_Job, Columns, bool]]:
+    """In order. Lenses take turns, so that the estimate of the time left is fair."""
+    pending: deque[tuple[_Job, Any, bool]] = deque()
 
+    def oldest() -> tuple[_Job, Columns, bool]:
+        job, future, ends_block = pending.popleft()
+        columns, seconds = future.result()
+        latest = seconds / len(columns["row"]) + 1e-9
+        job.seconds_a_row = 0.7 * (job.seconds_a_row or latest) + 0.3 * latest
+        return job, columns, ends_block
 
-def _in_order(submissions: Iterator[Future], ahead: int) -> Iterator[dict[str, np.ndarray]]:
-    pending = deque(islice(submissions, ahead))
+    for _, number, rows in heapq.merge(*(job.blocks() for job in jobs)):
+        job = jobs[number]
+        while rows:
+            size = int(workers.batch_s / job.seconds_a_row) + 1 if job.seconds_a_row else _FIRST_BATCH_ROWS
+            batch, rows = (
+                rows[: min(size, workers.most_batch_rows)],
+                rows[min(size, workers.most_batch_rows) :],
+            )
+            pending.append((job, workers.submit(job.recipe, batch), not rows))
+            while len(pending) > 4 * workers.threads():
+                yield oldest()
     while pending:
-        pending.extend(islice(submissions, 1))
-        yield pending.popleft().result()
+        yield oldest()
+
+
+class Estimate(NamedTuple):
+    lens: str
+    rows: int  # still to simulate
+    cpu_hours: float
+    disk_gb: float
+
+
+def estimate_campaign(
+    out: str | Path, lenses: Iterable[LensSource] = (), settings: SimulateSettings | None = None
+) -> list[Estimate]:
+    """What `simulate_banks` would need, from a few hundred rows of each lens. Nothing is written."""
+    estimates = []
+    for job in _plan(out, lenses, settings or SimulateSettings()):
+        columns, _ = simulate_batch(job.recipe, range(1))
+        timed, seconds = 0, 0.0
+        while timed < _TIMED_ROWS and seconds < _TIMED_S:
+            rows = range(timed, timed + min(timed + _FIRST_BATCH_ROWS, 100))
+            timed, seconds = rows.stop, seconds + simulate_batch(job.recipe, rows)[1]
+        row_bytes, count = _COMPRESSION * sum(column.nbytes for column in columns.values()), job.row_count
+        estimates.append(
+            Estimate(job.bank.lens.name, count, count * seconds / timed / 3600, count * row_bytes / 1e9)
+        )
+    return estimates

@@ -8,7 +8,7 @@ from .macromodel import (
     DIFFERENCE_STEP,
     MAX_ELLIPTICITY,
     galaxy_kick,
-    series_length,
+    galaxy_shape,
     shear_components,
     shear_kick,
 )
@@ -40,29 +40,36 @@ def _moved_source(fit: Record, kick_x: Lanes, kick_y: Lanes) -> tuple[Lanes, Lan
     )
 
 
+@inlined
+def _turned(x: Lanes, y: Lanes, angle: Lanes, growth: Lanes) -> tuple[Lanes, Lanes]:
+    """A shear or an ellipticity, to first order."""
+    return x * (1 + growth) - 2 * angle * y, y * (1 + growth) + 2 * angle * x
+
+
 @compiled
 def _differences(fit: Record, bundle: np.ndarray, draw: Record, model: np.ndarray) -> tuple[Lanes, Lanes]:
     """The main deflector's share of the source position, with its derivatives left in `fit.columns`.
 
-    The lanes of two quads hold the model itself, a step in each parameter, and a step in ln(shear).
+    The lanes of two quads hold the model itself, a step in each parameter, and one in ln(the held size).
     """
     x, y = load(bundle, rays.AT_MAIN + rays.X), load(bundle, rays.AT_MAIN + rays.Y)
     a, b = DIFFERENCE_STEP * load(UNIT, 0), DIFFERENCE_STEP * load(UNIT, WIDTH)
     c, d = DIFFERENCE_STEP * load(UNIT, 2 * WIDTH), DIFFERENCE_STEP * load(UNIT, 3 * WIDTH)
-    dx, dy, terms = x - model[1], y - model[2], series_length(model)
+    dx, dy, shape = x - model[1], y - model[2], galaxy_shape(draw, model)
+    e1, e2, cos, sin, terms = double(shape[0]), double(shape[1]), double(shape[2]), double(shape[3]), shape[4]
     gamma1, gamma2 = shear_components(draw, model)
     shear_x, shear_y = shear_kick(x, y, double(gamma1), double(gamma2))
 
-    kick_x, kick_y = galaxy_kick(
-        dx - c, dy - d, model[0] + b, double(model[3]), double(model[4]), draw, terms
-    )
+    kick_x, kick_y = galaxy_kick(dx - c, dy - d, model[0] + b, e1, e2, cos, sin, draw, terms)
     first_x, first_y = _moved_source(fit, kick_x + shear_x, kick_y + shear_y)
-    kick_x, kick_y = galaxy_kick(dx, dy, double(model[0]), model[3] + a, model[4] + b, draw, terms)
-    kick_x, kick_y = (
-        kick_x + shear_x * (1 + d) - 2 * c * shear_y,
-        kick_y + shear_y * (1 + d) + 2 * c * shear_x,
-    )
-    second_x, second_y = _moved_source(fit, kick_x, kick_y)
+    if draw.ellipticity > 0:
+        (e1, e2), cos, sin = _turned(e1, e2, c, d), cos - c * sin, sin + c * cos
+        shear_x, shear_y = shear_kick(x, y, gamma1 + a, gamma2 + b)
+    else:
+        e1, e2 = e1 + a, e2 + b
+        shear_x, shear_y = _turned(shear_x, shear_y, c, d)
+    kick_x, kick_y = galaxy_kick(dx, dy, double(model[0]), e1, e2, cos, sin, draw, terms)
+    second_x, second_y = _moved_source(fit, kick_x + shear_x, kick_y + shear_y)
 
     share_x, share_y = first_of_quad(first_x), first_of_quad(first_y)
     residual_x, residual_y = (share_x + load(fit.constant, 0)) * a, (share_y + load(fit.constant, WIDTH)) * a
@@ -93,7 +100,7 @@ def _normal_equations(fit: Record) -> None:
     for i in range(_FREE + 1):
         for j in range(i + 1):
             fit.gram[i, j] = _dot(fit, i, j)
-    # Where no exact solution exists, the curvature of the shear's circle is what holds the minimum.
+    # Where no exact solution exists, the curvature of the held size's circle is what holds the minimum.
     fit.gram[_FREE, _FREE] += max(-4 * _dot(fit, 0, _FREE + 1), 0.0)
 
 

@@ -1,19 +1,15 @@
 """One realization from draw to fluxes, in compiled code."""
 
-import hashlib
-import subprocess
-import sys
+import math
 from functools import cache
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 
 from .. import halo_model, lens
-from ..theory import cosmology
 from . import rays, tnfw
 from .beam import DEFLECTOR, IMAGE, MAX_DEFLECTORS
+from .caching import cached_entry_point, compile_elsewhere
 from .fit import FIT
 from .flux import BATCH, FRAME, MAX_TILES, magnify, principal_axes
 from .lanes import WIDTH, Record, compiled, lane, load, sum_over_quads
@@ -107,6 +103,9 @@ def solve_with_halos(scene: Record, planes: np.ndarray, draw: Record, result: Re
     result.source_y = 0.25 * lane(sum_over_quads(load(scene.bundle, rays.AT_SOURCE + rays.Y)), 0)
     exact = result.scatter < EXACT_SCATTER_ARCSEC
     result.outcome = Outcome.EXACT.value if exact else find_images(scene, planes, draw, result)
+    offset = math.hypot(result.macromodel[1] - draw.centre[0], result.macromodel[2] - draw.centre[1])
+    if result.outcome <= Outcome.WITHIN_TOLERANCE.value and offset > draw.centre_within:
+        result.outcome = Outcome.CENTRE_DISPLACED.value
 
 
 def _realize(
@@ -129,7 +128,7 @@ def _realize(
             )
         centre_cone(planes, scene.smooth_planes[: solve_without_halos(scene, distances, draw, result)])
         result.halo_count, had_room = populate(
-            scene, draw, planes, log_field[row], log_c[row], log_subhalos[row]
+            scene, draw, planes, log_field[row], log_c[row], log_subhalos[row], result.cluster_counts
         )
         if not had_room:
             return row
@@ -138,19 +137,6 @@ def _realize(
         if result.outcome <= Outcome.WITHIN_TOLERANCE.value:
             magnify(scene, planes, draw, result)
     return len(draws)
-
-
-def cached_entry_point(function: Any) -> Any:
-    """Compile `function` into numba's cache, under a name that changes with any code it may call.
-
-    numba itself notices changes to the function's own file alone.
-    """
-    constants = [Path(module.__file__ or "") for module in (halo_model, lens, cosmology)]
-    sources = [*sorted(Path(__file__).parent.glob("*.py")), *constants]
-    function.__qualname__ += (
-        "_" + hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
-    )
-    return njit(cache=True, nogil=True, error_model="numpy", _nrt=False)(function)
 
 
 realize = cached_entry_point(_realize)
@@ -164,10 +150,4 @@ def fill_cache() -> None:
 
 @cache
 def ensure_cached() -> None:
-    """Compile in another process, so that this one runs the very code that later ones will load.
-
-    A process that compiles calls the callees' own copies instead, which round differently.
-    """
-    index = f"*{_realize.__qualname__}*py{sys.version_info.major}{sys.version_info.minor}*.nbi"
-    if not any(Path(realize.stats.cache_path).glob(index)):
-        subprocess.run([sys.executable, "-c", f"from {__name__} import fill_cache; fill_cache()"], check=True)
+    compile_elsewhere(realize, fill_cache)

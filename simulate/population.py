@@ -11,6 +11,7 @@ from scipy.special import ndtr
 
 from ..halo_model import LOG_MASS_NODES, LOG_MASS_STEP, MASS_NODES_MSUN, REDSHIFT_NODES, REDSHIFT_STEP
 from . import tnfw
+from .clusters import count_clusters, draw_clusters
 from .elementary import arccos, cos_sin, exp, log, log1p, normal_quantile
 from .lanes import (
     LANE_INDEX,
@@ -197,7 +198,7 @@ def _set_tidal_radii(
     pivot_r200_kpc = plane.pivot_r200 * plane.kpc_per_arcsec
     at_50_kpc = 1.4 * 10 ** (1 / 3) / pivot_r200_kpc
     for start in range(first, end, WIDTH):
-        x, y = load(halos[tnfw.X], start), load(halos[tnfw.Y], start)
+        x, y = load(halos[tnfw.X], start) - draw.centre[0], load(halos[tnfw.Y], start) - draw.centre[1]
         projected = (x * x + y * y) * plane.kpc_per_arcsec**2
         softened = projected + draw.host_core_kpc**2
         deepest = maximum(draw.host_r200_kpc**2 - projected, 0)
@@ -278,16 +279,19 @@ def populate(
     log_field: np.ndarray,
     log_c: np.ndarray,
     log_subhalos: np.ndarray,
+    cluster_counts: np.ndarray,
 ) -> tuple[int, bool]:
     """Fill `scene.halos` and set the sheets. Returns the number of halos, and whether there was room for them."""
     stream, halos = scene.stream[0], scene.halos
     seed_stream(stream, draw.seed)
     groups = scene.groups[: _count_halos(scene, draw, planes, log_field, log_subhalos)]
-    count = 0
+    count = clusters = 0
     for group in groups:
         count += group.count
-    if count + (len(groups) + 2) * WIDTH > halos.shape[1]:
-        return count, False
+        if group.tidal and draw.cluster_radius > 0:
+            clusters = count_clusters(stream, draw, planes[group.plane], cluster_counts)
+    if count + clusters + (len(groups) + 3) * WIDTH > halos.shape[1]:
+        return count + clusters, False
 
     first = finished = np.int64(0)
     for index, group in enumerate(groups):
@@ -306,6 +310,8 @@ def populate(
                 left, rise = _between_rows(log_c, plane.table_position)
                 for i in range(start, stop, WIDTH):
                     store(halos[_LOG_C], i, _along_mass(left, rise, load(halos[_MASS_POSITION], i)))
+        if group.tidal and clusters:
+            end = draw_clusters(stream, draw, plane, cluster_counts, halos, end)
         # Rays meet halos four at a time; the spare columns are halos of no strength.
         plane.end_halo = first = (end + 3) & ~3
         if group.tidal:

@@ -6,30 +6,37 @@ can be rebuilt alone, no two share a number, and fixing one quantity leaves the 
 
 import hashlib
 from collections.abc import Iterator
-from itertools import combinations
 
 import numpy as np
 
+from ..distributions import Prior, normal, piecewise_linear, truncated_normal, uniform
 from ..errors import QuadpkError, suggestion
-from ..halo_model import Bounds, Columns, HaloModel
-from ..lens import Lens
+from ..halo_model import Columns, HaloModel, PowerLawHalos
+from ..lens import AXIS_RATIO_LIMITS, SLOPE_LIMITS, Lens, typical_radius
+from ..models import MAX_PARAMETERS
 from ..settings import Physics
 from ..theory.cosmology import ARCSEC_PER_RADIAN, PLANCK18
-from .distributions import normal, piecewise_linear, truncated_normal, uniform
+from . import multipoles
 from .host import Host
 from .macromodel import epl_series
 from .proposal import make_proposal
 from .randomness import STATE_WORDS
 from .records import DRAW, STARTS
 
-SLOPE_RANGE = (1.9, 2.2)
 A4_RANGE = (-0.01, 0.01)
 START_ELLIPTICITY_RANGE = (-0.2, 0.2)
 PAPER_TOLERANCE_ARCSEC = 0.1
 TOLERANCE_IN_SD = 3.0
 FWHM_PER_SIGMA = np.sqrt(8 * np.log(2))
 
-_MAX_HALO_PARAMETERS = 24
+_FIXED_LIMITS = {
+    "gamma": SLOPE_LIMITS,
+    "axis_ratio": AXIS_RATIO_LIMITS,
+    "shear": (0, 0.8),
+    "source_fwhm_pc": (0.1, 500),
+    **dict.fromkeys(("a1", "a3", "a4"), (-0.1, 0.1)),
+}
+_MAX_HALO_PARAMETERS = MAX_PARAMETERS + 1  # a family's, and Σ_sub
 _SEED_DRAWS = STATE_WORDS // 2
 _DRAWS_PER_ROW = 128
 
@@ -37,27 +44,39 @@ _DRAWS_PER_ROW = 128
 class Priors:
     def __init__(self, lens: Lens, physics: Physics, model: HaloModel) -> None:
         self._lens, self._physics, self._model = lens, physics, model
+        if lens.shear is None and lens.macromodel.axis_ratio is None:
+            raise QuadpkError(f"{lens.name}: shear: is not given. `quadpk lenses FILE` proposes a range.")
+        self._nuisances = self._nuisance_priors()
         self._check_fixed()
         self.parameters = {name: box for name, box in model.parameters.items() if name not in physics.fixed}
-        self._proposal = make_proposal(self.parameters, physics.proposal == "focused")
+        self._proposal = make_proposal(
+            self.parameters, physics.proposal if isinstance(model, PowerLawHalos) else "uniform"
+        )
         self._host = Host(lens)
         self._key = [physics.seed, *hashlib.sha256(lens.name.encode()).digest()[:8]]
         source_distance_pc = 1e6 * PLANCK18.comoving_distance_mpc(lens.z_source) / (1 + lens.z_source)
         self._arcsec_per_pc = ARCSEC_PER_RADIAN / source_distance_pc
 
-    def _uniform_nuisances(self) -> Bounds:
-        lens, second = self._lens, self._lens.source.second_component
+    def _nuisance_priors(self) -> dict[str, Prior]:
+        """In the order in which they are drawn."""
+        lens, macromodel = self._lens, self._lens.macromodel
         ranges = {
-            "gamma": SLOPE_RANGE,
-            "shear": lens.shear,
-            "a4": A4_RANGE,
+            **({"shear": lens.shear} if lens.shear else {}),
+            **({"a4": A4_RANGE} if macromodel.multipoles == "aligned" else {}),
             "source_fwhm_pc": lens.source.fwhm_pc,
+            **{f"second_{name}": bounds for name, bounds in lens.source.second_component or ()},
+            **self._model.nuisances,
         }
-        return ranges | {f"second_{name}": bounds for name, bounds in second or ()}
+        return {
+            "gamma": macromodel.slope,
+            **{name: Prior(fixed=a) if a == b else Prior(range=(a, b)) for name, (a, b) in ranges.items()},
+            **({"axis_ratio": macromodel.axis_ratio} if macromodel.axis_ratio else {}),
+            **({} if macromodel.multipoles == "aligned" else multipoles.PRIORS),
+        }
 
     def _check_fixed(self) -> None:
-        allowed = {**self._model.parameters, **self._model.nuisances, **self._uniform_nuisances()}
-        allowed |= {"gamma": (1.5, 2.5), "shear": (0, 0.8), "a4": (-0.1, 0.1), "source_fwhm_pc": (0.1, 500)}
+        allowed = dict(self._model.parameters)
+        allowed |= {name: _FIXED_LIMITS.get(name, prior.bounds) for name, prior in self._nuisances.items()}
         for name, value in self._physics.fixed.items():
             if name not in allowed:
                 raise QuadpkError(f"{name} is not a parameter that can be fixed. {suggestion(name, allowed)}")
@@ -65,8 +84,8 @@ class Priors:
             if not low <= value <= high:
                 raise QuadpkError(f"{name} = {value} is outside its range, {low} to {high}.")
 
-    def draw(self, rows: range) -> tuple[dict[str, np.ndarray], np.ndarray]:
-        """The bank's columns for these rows, and the same draws as the kernel's records."""
+    def draw(self, rows: range, given: Columns | None = None) -> tuple[dict[str, np.ndarray], np.ndarray]:
+        """The bank's columns for these rows, and the same draws as the kernel's records. `given` ones are kept."""
         raw = (
             np.random.PCG64DXSM(self._key)
             .advance(rows.start * _DRAWS_PER_ROW)
@@ -78,12 +97,10 @@ class Priors:
         columns = self._halo_parameters(uniforms[: _MAX_HALO_PARAMETERS + 1])
         supply = iter(uniforms[_MAX_HALO_PARAMETERS + 1 :])
         columns |= self._geometry(supply, draws)
-        for name, bounds in {**self._uniform_nuisances(), **self._model.nuisances}.items():
-            columns[name] = uniform(next(supply), bounds)
+        columns |= {name: prior.quantile(next(supply)) for name, prior in self._nuisances.items()}
         columns |= {name: np.full(len(rows), value) for name, value in self._physics.fixed.items()}
-        for name in ("gamma", "shear", "a4"):
-            draws[name] = columns[name]
-        draws["series"] = epl_series(columns["gamma"])
+        columns |= given or {}
+        self._set_galaxy(columns, draws)
         self._set_source(columns, draws)
         self._host.describe(columns["log10_host_mass"], draws)
         return columns, draws
@@ -102,17 +119,17 @@ class Priors:
         draws["z_source"], draws["cone_radius"] = lens.z_source, 3 * lens.einstein_radius
         host_mass = normal(next(supply), lens.log10_host_mass.mean, lens.log10_host_mass.sd)
         columns = {"z_lens": draws["z_lens"], "log10_host_mass": host_mass}
-        for i, image in enumerate(lens.images):
+        for slot, i in enumerate(lens.image_order):
+            image = lens.images[i]
             for axis, measured in (("x", image.x), ("y", image.y)):
                 drawn = normal(next(supply), measured, image.position_sd)
-                columns[f"{axis}_{i + 1}"] = draws[f"image_{axis}"][:, i] = drawn
+                columns[f"{axis}_{i + 1}"] = draws[f"image_{axis}"][:, slot] = drawn
             is_paper = self._physics.position_tolerance == "paper"
-            draws["position_tolerance"][:, i] = (
+            draws["position_tolerance"][:, slot] = (
                 PAPER_TOLERANCE_ARCSEC if is_paper else TOLERANCE_IN_SD * image.position_sd
             )
 
-        separations = sorted(np.hypot(a.x - b.x, a.y - b.y) for a, b in combinations(lens.images, 2))
-        draws["starts"][:, :, 0] = (separations[-1] + separations[-2]) / 4
+        draws["starts"][:, :, 0] = typical_radius([(image.x, image.y) for image in lens.images])
         for start in range(STARTS):
             for parameter, bounds in enumerate(
                 [START_ELLIPTICITY_RANGE, START_ELLIPTICITY_RANGE, (0, np.pi)], 3
@@ -127,10 +144,47 @@ class Priors:
                 "y": normal(next(supply), satellite.y, satellite.position_sd),
                 "theta_e": truncated_normal(
                     next(supply), satellite.theta_e, satellite.theta_e_sd, 0.0, np.inf
-                ),
+                )
+                if satellite.theta_e_below_zero == "cut"
+                else abs(normal(next(supply), satellite.theta_e, satellite.theta_e_sd)),
             }.items():
                 columns[f"satellite_{i + 1}_{name}"] = draws[f"satellite_{name}"][:, i] = drawn
         return columns
+
+    def _set_galaxy(self, columns: dict[str, np.ndarray], draws: np.ndarray) -> None:
+        macromodel, clusters = self._lens.macromodel, self._lens.globular_clusters
+        draws["gamma"], draws["series"] = columns["gamma"], epl_series(columns["gamma"])
+        if macromodel.axis_ratio:
+            draws["ellipticity"] = (1 - columns["axis_ratio"]) / (1 + columns["axis_ratio"])
+        else:
+            draws["shear"] = columns["shear"]
+        if macromodel.multipoles == "aligned":
+            draws["a4"] = columns["a4"]
+        else:
+            columns["delta_phi_4"] = np.where(
+                columns["a4"] > multipoles.ALIGNED_ABOVE_A4, 0, columns["delta_phi_4"]
+            )
+            multipoles.set_multipoles(columns, macromodel.multipoles == "elliptical", draws)
+
+        draws["start_count"], draws["centre_within"] = STARTS, np.inf
+        if start := macromodel.start:
+            ellipticity, shear = complex(start.e1, start.e2), complex(start.gamma1, start.gamma2)
+            free, held = (shear, ellipticity) if macromodel.axis_ratio else (ellipticity, shear)
+            draws["start_count"], draws["centre"] = 1, (start.center_x, start.center_y)
+            draws["starts"] = (
+                start.theta_e,
+                start.center_x,
+                start.center_y,
+                free.real,
+                free.imag,
+                np.angle(held) / 2,
+            )
+        if centre := macromodel.centre:
+            draws["centre"], draws["centre_within"] = (centre.x, centre.y), centre.within
+        if clusters:
+            draws["cluster_density_msun_kpc2"] = 10**clusters.log10_surface_density
+            for name in ("log10_mass", "log10_mass_sd", "radius"):
+                draws[f"cluster_{name}"] = getattr(clusters, name)
 
     def _set_source(self, columns: Columns, draws: np.ndarray) -> None:
         sigma = columns["source_fwhm_pc"] * self._arcsec_per_pc / FWHM_PER_SIGMA

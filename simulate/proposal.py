@@ -3,6 +3,9 @@
 The power spectra that the prior allows map to a thin sheet of the q_s box. The focused proposal
 spends most rows on Gaussians strung along that sheet, and the rest on the whole box. Each row
 stores its density, so any estimator can undo the choice.
+
+The lean proposal suits a large sample, which rules out high power many times over. It spends few
+rows there or in the rest of the box, where they are also the slowest to simulate.
 """
 
 from dataclasses import dataclass
@@ -11,13 +14,14 @@ from functools import cache
 import numpy as np
 from scipy.special import ndtr
 
+from ..distributions import truncated_normal
 from ..halo_model import Q_S_BOX, Bounds
 from ..theory import spectrum
 from ..theory.mapping import HaloMap
-from .distributions import truncated_normal
 
-FOCUSED_SHARE = 0.75
+_SHEET_SHARES = {"focused": 0.75, "lean": 0.92}
 _KERNELS = 96
+_LEAN_ABOVE, _LEAN_KEEPS_ONE_IN = 3.0, 4  # of spectra with this many times ΛCDM's power at 25/Mpc
 
 
 @dataclass(frozen=True)
@@ -55,23 +59,28 @@ class Proposal:
         return np.log(uniform + (np.exp(-0.5 * squared) * heights).sum(axis=1))
 
 
-def make_proposal(parameters: Bounds, focused: bool) -> Proposal:
+def make_proposal(parameters: Bounds, kind: str) -> Proposal:
     """Over `parameters`, which are those of a halo model that are not held fixed."""
     low, high = np.reshape(list(parameters.values()), (-1, 2)).T
-    if not (focused and parameters):
+    if kind == "uniform" or not parameters:
         return Proposal(low, high, low[None], np.ones((1, len(low))), 0.0)
     columns = [list(Q_S_BOX).index(name) for name in parameters]
-    centres, widths = _sheet()
-    return Proposal(low, high, centres[:, columns], widths[:, columns], FOCUSED_SHARE)
+    centres, widths = _sheet(kind)
+    return Proposal(low, high, centres[:, columns], widths[:, columns], _SHEET_SHARES[kind])
 
 
 @cache
-def _sheet() -> tuple[np.ndarray, np.ndarray]:
-    """q_s at an even spread of prior draws, leaning to the prior's corners, whose intervals are reported too."""
+def _sheet(kind: str) -> tuple[np.ndarray, np.ndarray]:
+    """q_s at an even spread of prior draws, which if focused lean to its corners, whose intervals are reported too."""
     spread = np.arange(0.5, _KERNELS)[:, None] * np.sqrt([2, 3, 5, 7, 11]) % 1  # a Kronecker sequence
-    q_p = spectrum.LCDM - np.cos(np.pi * spread[:, :3]) * spectrum.PRIOR_HALF_WIDTHS[1.0]
+    steps = np.cos(np.pi * spread[:, :3]) if kind == "focused" else 1 - 2 * spread[:, :3]
+    q_p = spectrum.LCDM - steps * spectrum.PRIOR_HALF_WIDTHS[1.0]
+    if kind == "lean":
+        high = np.exp(spectrum.log_power_ratio(q_p, [25.0], 1.0)[:, 0]) > _LEAN_ABOVE
+        kept = ~high | (np.cumsum(high) % _LEAN_KEEPS_ONE_IN == 0)
+        q_p, spread = q_p[kept], spread[kept]
     halo_map = HaloMap()
     ratios = np.exp(spectrum.log_power_ratio(q_p, halo_map.k_per_mpc, 1.0))
-    mapped = np.array([halo_map(ratio, 2 * v - 1, u) for ratio, (v, u) in zip(ratios, spread[:, 3:])])
+    mapped = halo_map(ratios, 2 * spread[:, 3] - 1, spread[:, 4])
     centres = np.clip(np.column_stack([mapped, 0.045 * mapped[:, 0]]), *np.transpose(list(Q_S_BOX.values())))
     return centres, np.array([0.1, 0.4, 0.06, 0.06, 0.012]) + centres * [0.1, 0.15, 0.05, 0.0, 0.1]

@@ -8,7 +8,9 @@ from ..lens import MAX_SATELLITES
 from .randomness import STATE_WORDS
 
 STARTS = 3
-SERIES_TERMS = 64
+SERIES_TERMS = MULTIPOLE_TERMS = 64
+# What the solve finds. Where the axis ratio is drawn, the last three are the shear's two components
+# and the angle of the major axis instead.
 MACROMODEL = ("theta_e", "center_x", "center_y", "e1", "e2", "shear_angle")
 
 
@@ -17,6 +19,7 @@ class Outcome(IntEnum):
     WITHIN_TOLERANCE = 1  # they do not, but the source's true images are close to them
     IMAGE_DISPLACED = 2  # unsolved: a true image lies beyond the tolerance
     IMAGE_LOST = 3  # unsolved: there is no true image near a drawn position
+    CENTRE_DISPLACED = 4  # unsolved: the galaxy's centre is outside its prior
 
 
 # Everything about one realization that is drawn before its halos.
@@ -29,7 +32,14 @@ DRAW = np.dtype(
         ("position_tolerance", "f8", 4),
         ("gamma", "f8"),
         ("shear", "f8"),
-        ("a4", "f8"),
+        ("ellipticity", "f8"),  # (1 − q)/(1 + q) if the axis ratio is drawn, else zero
+        ("a4", "f8"),  # of the aligned multipole
+        ("multipole_terms", "i8"),
+        ("multipole_series", "f8", (MULTIPOLE_TERMS, 2)),
+        ("multipole_resonance", "f8", 2),
+        ("centre", "f8", 2),  # the galaxy's, as far as it is known
+        ("centre_within", "f8"),
+        ("start_count", "i8"),
         ("series", "f8", SERIES_TERMS),
         ("starts", "f8", (STARTS, len(MACROMODEL))),
         ("satellite_count", "i8"),
@@ -44,6 +54,10 @@ DRAW = np.dtype(
         ("log_subhalo_scale", "f8"),
         ("host_r200_kpc", "f8"),
         ("host_core_kpc", "f8"),
+        *[
+            (f"cluster_{name}", "f8")
+            for name in ("density_msun_kpc2", "log10_mass", "log10_mass_sd", "radius")
+        ],
         ("seed", "i4", STATE_WORDS),
     ],
     align=True,
@@ -53,6 +67,7 @@ RESULT = np.dtype(
     [
         ("outcome", "i8"),
         ("halo_count", "i8"),
+        ("cluster_counts", "i8", 4),
         ("mu", "f8", 4),
         ("macromodel", "f8", len(MACROMODEL)),
         ("halo_free_macromodel", "f8", len(MACROMODEL)),

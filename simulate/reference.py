@@ -46,7 +46,7 @@ def _log(x: float) -> float:
     return exponent * np.log(2) + 2 * s * _horner(_ARTANH, 0, s * s)
 
 
-@njit(cache=True, nogil=True, fastmath={"contract"}, error_model="numpy")
+@njit(nogil=True, fastmath={"contract"}, error_model="numpy")
 def _halo_deflections(ray_x: np.ndarray, ray_y: np.ndarray, halos: np.ndarray) -> np.ndarray:
     """Baltz, Marshall & Oguri 2009, equation A.7."""
     alpha_x, alpha_y, x, f = (
@@ -86,18 +86,31 @@ def _halo_deflections(ray_x: np.ndarray, ray_y: np.ndarray, halos: np.ndarray) -
     return alpha_x + 1j * alpha_y
 
 
-def _main_deflection(theta: np.ndarray, draw: np.void, macromodel: np.ndarray) -> np.ndarray:
-    """Tessore & Metcalf 2015, equation 13, with shear and multipole. `macromodel` is (6,) or (6, rays)."""
-    theta_e, centre_x, centre_y, e1, e2, shear_angle = macromodel
-    ellipticity, slope = np.minimum(np.hypot(e1, e2), 0.99), draw["gamma"] - 1
-    q, major_axis = (1 - ellipticity) / (1 + ellipticity), np.exp(0.5j * np.arctan2(e2, e1))
+def _main_deflection(theta: np.ndarray, row: Realization, macromodel: np.ndarray) -> np.ndarray:
+    """Tessore & Metcalf 2015, equation 13, with shear and multipoles. `macromodel` is (6,) or (6, rays)."""
+    draw, (theta_e, centre_x, centre_y, first, second, angle) = row.draw, macromodel
+    if draw["ellipticity"]:
+        ellipticity, shear = draw["ellipticity"], first + 1j * second
+    else:
+        ellipticity, shear = np.minimum(np.hypot(first, second), 0.99), draw["shear"] * np.exp(2j * angle)
+        angle = 0.5 * np.arctan2(second, first)
+    q, major_axis, slope = (1 - ellipticity) / (1 + ellipticity), np.exp(1j * angle), draw["gamma"] - 1
     z = (theta - centre_x - 1j * centre_y) / major_axis
     elliptical, b = q * z.real + 1j * z.imag, abs(theta_e) * np.sqrt(q)
     phase, wave = elliptical / abs(elliptical), (z / abs(z)) ** 4
     angular = phase * hyp2f1(1, slope / 2, 2 - slope / 2, -ellipticity * phase**2)
     power_law = 2 * b / (1 + q) * (b / abs(elliptical)) ** (slope - 1) * angular
     multipole = draw["a4"] / (1 - 16) * z / abs(z) * (wave.real - 4j * wave.imag)
-    return (power_law + multipole) * major_axis + draw["shear"] * np.exp(2j * shear_angle) * theta.conj()
+    deflection = (power_law + multipole) * major_axis + shear * theta.conj()
+    if draw["multipole_series"].any():
+        from .to_lenstronomy import multipoles  # its closed forms
+
+        for profile, kwargs in multipoles(row, theta_e, angle, {"center_x": centre_x, "center_y": centre_y}):
+            alpha_x, alpha_y = profile.derivatives(theta.real, theta.imag, **kwargs)
+            deflection += alpha_x + 1j * alpha_y
+    for x, y, einstein_radius in row.clusters:
+        deflection += einstein_radius**2 / (theta - complex(x, y)).conj()
+    return deflection
 
 
 class TooMuchWorkError(Exception):
@@ -108,14 +121,15 @@ class Reference:
     def __init__(self, realization: Realization, most_pairs: float = np.inf) -> None:
         """`most_pairs` limits the work, in halos times rays; 10⁹ take about two seconds."""
         self._rays_left = most_pairs / max(realization.result["halo_count"], 1)
-        self._draw = draw = realization.draw
+        self._row, self._draw = realization, realization.draw
+        draw = self._draw
         self._halo_planes = {plane.z: plane for plane in realization.planes}
         self._satellites = range(draw["satellite_count"])
         self._z = sorted({draw["z_lens"], *self._halo_planes, *draw["satellite_z"][self._satellites]})
         self._distances = PLANCK18.comoving_distance_mpc(np.array([*self._z, draw["z_source"]]))
 
-    def shoot(self, theta: np.ndarray, macromodel: np.ndarray) -> np.ndarray:
-        """Source positions, by following each ray's comoving position and direction."""
+    def shoot(self, theta: np.ndarray, macromodel: np.ndarray, to_z: float | None = None) -> np.ndarray:
+        """Positions on the source's plane, or that at `to_z`, from each ray's comoving position and direction."""
         self._rays_left -= len(theta)
         if self._rays_left < 0:
             raise TooMuchWorkError
@@ -123,10 +137,14 @@ class Reference:
         position, direction = theta * distances[0], theta.astype(complex)
         for z, distance, step in zip(self._z, distances, np.diff(distances)):
             angle = position / distance
+            if z == to_z:
+                return angle
             reduced = (
-                _main_deflection(angle, draw, macromodel) if z == draw["z_lens"] else np.zeros_like(angle)
+                _main_deflection(angle, self._row, macromodel)
+                if z == draw["z_lens"]
+                else np.zeros_like(angle)
             )
-            if plane := self._halo_planes.get(z):
+            if (plane := self._halo_planes.get(z)) and (len(plane.halos) or abs(plane.sheet_kappa) > 1e-15):
                 reduced += _halo_deflections(angle.real.copy(), angle.imag.copy(), plane.halos)
                 reduced += plane.sheet_kappa * (angle - complex(*plane.axis))
             for i in self._satellites:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..bank import MAGNIFICATIONS
 from ..errors import QuadpkError
-from ..halo_model import Columns, HaloModel, PowerLawHalos
+from ..halo_model import Columns, HaloModel
 from ..lens import Lens
 from ..settings import Physics
 from ..theory.cosmology import PLANCK18
@@ -33,13 +33,18 @@ class Simulator:
 
     def __init__(self, lens: Lens, physics: Physics, model: HaloModel | None = None) -> None:
         self.lens = lens
-        self.model = model or PowerLawHalos(physics.concentration_law)
+        self.model = model or physics.halos()
+        if any(satellite.position == "observed" for satellite in lens.satellites):
+            from .smooth import with_true_satellites  # it runs simulators of its own
+
+            lens = with_true_satellites(lens)
         self.priors = Priors(lens, physics, self.model)
         self.distances = distance_table(PLANCK18, lens.z_source)
-        ensure_cached()
 
-    def run(self, rows: range) -> Batch:
-        columns, draws = self.priors.draw(rows)
+    def run(self, rows: range, given: Columns | None = None) -> Batch:
+        """Images are in the lens file's order. `given` columns replace the draws of the same name."""
+        ensure_cached()
+        columns, draws = self.priors.draw(rows, given)
         tables = self.model.tables(columns)
         results, done = np.zeros(len(rows), RESULT), 0
         scene = getattr(_memory, "scene", None) or new_scene(_FIRST_CAPACITY)
@@ -49,7 +54,11 @@ class Simulator:
             )
             if done == len(rows):
                 _memory.scene = scene
-                return Batch(columns, draws, results, scene)
+                if self.lens.image_order != [0, 1, 2, 3]:
+                    _reorder_images(draws, results, np.argsort(self.lens.image_order))
+                return Batch(
+                    {**columns, **_solved_macromodel(self.lens, draws, results)}, draws, results, scene
+                )
             needed = int(results["halo_count"][done])
             if needed > MAX_HALOS:
                 raise QuadpkError(
@@ -58,17 +67,15 @@ class Simulator:
                 )
             scene = new_scene(int(1.1 * needed))
 
-    def columns(self, rows: range) -> dict[str, np.ndarray]:
-        drawn, draws, results, _ = self.run(rows)
+    def columns(self, rows: range, given: Columns | None = None) -> dict[str, np.ndarray]:
+        drawn, draws, results, _ = self.run(rows, given)
         shift = np.hypot(results["image_x"] - draws["image_x"], results["image_y"] - draws["image_y"])
         measured = {
             **dict(zip(MAGNIFICATIONS, results["mu"].T)),
             **drawn,
-            **dict(zip(MACROMODEL, results["macromodel"].T)),
             **{name: results[name] for name in ("source_x", "source_y", "scatter")},
             "image_shift": shift.max(axis=1),
         }
-        measured["shear_angle"] = measured["shear_angle"] % np.pi
         return {
             "row": np.arange(rows.start, rows.stop),
             **{name: drawn[name] for name in self.model.parameters},
@@ -81,3 +88,23 @@ class Simulator:
                 if name not in self.model.parameters
             },
         }
+
+
+def _reorder_images(draws: np.ndarray, results: np.ndarray, order: np.ndarray) -> None:
+    for records, last in ((draws, "position_tolerance"), (results, "mu")):
+        for name in ("image_x", "image_y", last):
+            records[name] = records[name][:, order]
+
+
+def _solved_macromodel(lens: Lens, draws: np.ndarray, results: np.ndarray) -> dict[str, np.ndarray]:
+    """As lenstronomy defines it."""
+    columns = dict(zip(MACROMODEL, results["macromodel"].T))
+    if lens.macromodel.axis_ratio:
+        shear, angle = columns["e1"] + 1j * columns["e2"], columns["shear_angle"]
+        columns["e1"], columns["e2"] = draws["ellipticity"] * [np.cos(2 * angle), np.sin(2 * angle)]
+        columns |= {
+            "shear_angle": np.angle(shear) / 2,
+            "shear": abs(shear),
+            "position_angle": angle % (2 * np.pi),
+        }
+    return columns | {"shear_angle": columns["shear_angle"] % np.pi}

@@ -8,7 +8,7 @@ from . import rays
 from .fit import linearise, minimise
 from .lanes import Record, compiled, inlined
 from .rays import jacobian, retrace, source_scatter, trace
-from .records import MACROMODEL, STARTS, Outcome
+from .records import MACROMODEL, Outcome
 
 EXACT_SCATTER_ARCSEC = 1e-5
 _FREE = len(MACROMODEL)
@@ -56,7 +56,7 @@ def _try_starts(scene: Record, planes: np.ndarray, draw: Record, model: np.ndarr
     """Replace `model` by the first start that reaches an exact solve, else by the best if that is better."""
     bundle, traced, candidate = scene.bundle, scene.models[1], scene.models[2]
     copy(traced, model)
-    for start in range(STARTS):
+    for start in range(draw.start_count):
         if scatter < EXACT_SCATTER_ARCSEC:
             break
         linearise(scene.fit[0], bundle, draw, traced)

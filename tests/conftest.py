@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from colossus import settings as colossus_settings
@@ -7,12 +8,14 @@ from colossus.cosmology import cosmology as colossus_cosmology
 from hypothesis import settings
 
 import quadpk
+from quadpk import halo_model
+from quadpk.cli import app
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
-LCDM = {"delta_los": 1.0, "beta": 0.82, "log10_c8": 1.27, "delta_alpha": 0.0, "sigma_sub": 0.05}
-NO_HALOS = {**LCDM, "delta_los": 0.0, "sigma_sub": 0.0}
+ROOT = Path(__file__).parents[1]
+LCDM, NO_HALOS = halo_model.LCDM_HALOS, halo_model.NO_HALOS
 SMALL_RUN = """
 lenses = ["WGD2038", "pg1115"]
 [simulate]
@@ -24,6 +27,22 @@ def command(*arguments, cwd=None):
     return subprocess.run(
         [sys.executable, "-m", "quadpk", *map(str, arguments)], capture_output=True, text=True, cwd=cwd
     )
+
+
+def in_process(*arguments):
+    """A command without the seconds of imports. Mistakes raise QuadpkError. Returns the exit status."""
+    return app([str(argument) for argument in arguments], standalone_mode=False) or 0
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share a slow fixture go to the same worker."""
+    for item in items:
+        shared = [
+            name for name in ("finished_run", "toys", "scorer", "original") if name in item.fixturenames
+        ]
+        if shared:
+            item.add_marker(pytest.mark.xdist_group(shared[0]))
 
 
 def changed(lens, **fields):

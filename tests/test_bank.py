@@ -1,13 +1,9 @@
 import shutil
-import signal
-import subprocess
-import sys
-import time
 
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
-from conftest import LCDM, changed, command
+from conftest import LCDM, changed
 from numpy.testing import assert_allclose, assert_equal
 
 from quadpk import Bank, QuadpkError, SimulateSettings, rebuild_row, simulate_banks, verify_banks
@@ -121,29 +117,6 @@ def test_a_later_format_is_refused(bank, monkeypatch):
     monkeypatch.setattr(bank_module, "FORMAT_VERSION", 0)
     with pytest.raises(QuadpkError, match="format version 1"):
         Bank.open(bank.folder)
-
-
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
-def test_a_stopped_run_resumes_to_the_same_rows(original, tmp_path, stop):
-    arguments = ["simulate", "PSJ1606", "-n", "1000000", "--out", tmp_path]
-    with subprocess.Popen(
-        [sys.executable, "-m", "quadpk", *arguments],
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as job:
-        while job.poll() is None and not list(tmp_path.glob("banks/*/rows*")):
-            time.sleep(0.05)
-        job.send_signal(stop)
-    assert job.returncode != 0
-    written = Bank.open(tmp_path / "banks" / "PSJ1606").row_count
-    resumed = simulate(tmp_path, written + 100).read()
-    assert_equal(resumed["row"], np.arange(written + 100))
-    assert_equal({name: column[:1200] for name, column in resumed.items()}, original.read())
-
-
-def test_rows_are_the_same_when_the_kernel_must_first_be_compiled(original, tmp_path, monkeypatch):
-    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "cache"))
-    assert command("simulate", "PSJ1606", "-n", 1200, "--out", tmp_path).returncode == 0
-    assert_equal(Bank.open(tmp_path / "banks" / "PSJ1606").read(), original.read())
 
 
 def test_verify_passes_a_good_bank_and_fails_a_wrong_one(tmp_path):

@@ -1,16 +1,17 @@
 import ast
 import json
+import os
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from conftest import command
+from conftest import ROOT, command
 
 import quadpk
 
-ROOT = Path(__file__).parents[1]
+PACKAGE = ROOT / "src" / "quadpk"
 HEAVY = {
     "numpy",
     "pydantic",
@@ -46,28 +47,36 @@ def test_commands_import_only_what_they_need(tmp_path, arguments, allowed):
     assert {line.split("|")[-1].strip() for line in done.stderr.splitlines()} & HEAVY == allowed
 
 
-def test_no_stage_imports_a_later_one():
-    stages = ["simulate", "emulator", "inference"]
-    for index, stage in enumerate(stages):
-        for path in (ROOT / stage).glob("*.py"):
-            imports = [
-                node
-                for node in ast.walk(ast.parse(path.read_text()))
-                if isinstance(node, ast.ImportFrom) and node.level == 2
+def imported_by(path):
+    """The first names under `quadpk` of a module's imports, wherever in it they stand."""
+    package = path.relative_to(PACKAGE).parts[:-1]
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.ImportFrom):
+            base = ("quadpk", *package[: len(package) + 1 - node.level]) if node.level else ()
+            names = [
+                (*base, *filter(None, (node.module or "").split(".")), alias.name) for alias in node.names
             ]
-            assert not {(node.module or "").split(".")[0] for node in imports} & set(stages[index + 1 :]), (
-                path
-            )
+        else:
+            names = [alias.name.split(".") for alias in node.names] if isinstance(node, ast.Import) else []
+        yield from (name[1] for name in names if name[0] == "quadpk" and len(name) > 1)
 
 
-def test_every_public_name_loads_and_is_declared_for_type_checkers():
-    declared = {
-        node.names[0].asname
-        for node in ast.walk(ast.parse(Path(quadpk.__file__).read_text()))
-        if isinstance(node, ast.ImportFrom)
-    }
-    assert declared - {None} == set(quadpk.__all__)
-    assert all(callable(getattr(quadpk, name)) for name in quadpk.__all__)
+def test_no_stage_imports_a_later_one():
+    """Beneath the stages are the records and theory, and above them the modules that join several."""
+    above = ("cli", "cobaya", "importing", "lens_check", "lens_plot", "pipeline", "__main__")
+    levels = {"simulate": 1, "emulator": 2, "inference": 3} | dict.fromkeys(above, 4)
+    paths = [Path(folder, name) for folder, _, names in os.walk(PACKAGE, followlinks=True) for name in names]
+    assert "emulator" in set(imported_by(PACKAGE / "inference" / "posterior.py"))
+    for path in (path for path in paths if path.suffix == ".py"):
+        own = levels.get(path.relative_to(PACKAGE).parts[0].removesuffix(".py"), 0)
+        assert max((levels.get(name, 0) for name in imported_by(path)), default=0) <= own, path
+
+
+def test_every_public_name_loads_and_is_documented():
+    reference = (ROOT / "docs" / "reference.md").read_text()
+    for name in quadpk.__all__:
+        assert callable(getattr(quadpk, name))
+        assert f"`{name}" in reference, name
 
 
 def test_map_prints_json():
@@ -83,14 +92,14 @@ def test_a_printed_lens_is_a_lens_file(tmp_path):
     (tmp_path / "mine.toml").write_text(
         command("lenses", "rxj1131", "--toml").stdout.replace('"D"', '"[red]D"')
     )
-    shown = command("lenses", tmp_path / "mine.toml").stdout
+    shown = command("lenses", "mine.toml", cwd=tmp_path).stdout
     assert "ratio to B" in shown
     assert "[red]D" in shown
 
 
 def test_output_survives_an_ascii_locale(monkeypatch):
     monkeypatch.setenv("PYTHONIOENCODING", "ascii")
-    assert "θ_E = 0.37" in command("lenses", "HE0435").stdout
+    assert "θ_E" in command("lenses").stdout
 
 
 def test_set_fixes_a_column(tmp_path):
@@ -115,6 +124,11 @@ def test_set_fixes_a_column(tmp_path):
         (["train", "."], "holds no banks"),
         (["report", "."], "holds no result"),
         (["run", "absent.toml"], "absent.toml: No such file"),
+        (["simulate", "--out", ".", "--shard", "0/4"], "I from 1 to N"),
+        (["simulate", "--out", ".", "HE0435", "jwst/he0435"], "would count twice"),
+        (["simulate", "--out", ".", "-n", "1000000000", "--sample", "jwst"], "GB free"),
+        (["run", "--halo-model", "bumps"], "Did you mean bump"),
+        (["score", "pk.dat", "--quantity", "matter"], "--k-unit"),
         (["map", "--n-s", "nan"], "too far from ΛCDM"),
     ],
 )

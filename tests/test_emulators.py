@@ -24,7 +24,7 @@ from quadpk import (
     load_lens,
     train_emulators,
 )
-from quadpk.emulator import density, fit_gp, gp, kde
+from quadpk.emulator import any_fluxes, density, fit_gp, gp, kde
 from quadpk.emulator.fitting import fit_emulator
 from quadpk.emulator.likelihood import over_rows
 from quadpk.emulator.weights import Measurement
@@ -105,7 +105,7 @@ def test_the_kde_follows_the_papers_recipe():
 
     log_mu = np.log([0.96, 0.976, 1.0, 0.65]) + rng.normal(0, 0.2, (40_000, 4))
     solved = np.arange(40_000) % 2 == 0
-    times_kept, _ = kde.accept(Measurement(LENS), log_mu, solved, np.ones(40_000), 0)
+    times_kept, _ = kde.accept(Measurement(LENS), log_mu, solved, np.ones(40_000), 0, 40_000)
     assert (times_kept.sum(), times_kept[~solved].sum()) == (10 * 100, 0)
 
 
@@ -146,6 +146,25 @@ def test_the_density_holds_for_other_fluxes(toys):
     )
 
 
+def test_a_mock_observation_has_the_likelihood_of_those_fluxes(toys):
+    mock, ratios = (
+        any_fluxes.MockLens(toys["neural"], precision=0.05),
+        np.array([[1.1, 1.0, 0.62], [0.9, 1.1, 0.7]]),
+    )
+    for centres, observed in zip(mock.node_centres(np.log(ratios)), ratios):
+        values = dict(zip("BCD", observed))
+        lens = changed(
+            "HE0435",
+            photometry={"reference": "A", "values": values, "relative_sd": dict.fromkeys(values, 0.05)},
+        )
+        ours = jax.vmap(any_fluxes.log_likelihood, (None, None, 0))(
+            mock.arrays, centres, (POINTS - [0, -1]) / [1, 2]
+        )
+        assert np.std(ours - np.array([brute_force(point, lens) for point in POINTS])) < 0.1
+    noise = mock.observe(np.zeros((20_000, 4)), np.random.default_rng(0))
+    assert_allclose(np.exp(noise).std(axis=0), 0.05, rtol=0.03)
+
+
 def test_torch_and_jax_give_the_same_density(toys):
     rng, arrays = np.random.default_rng(0), toys["neural"].arrays
     inputs = (
@@ -174,11 +193,16 @@ def test_the_gp_matches_dense_cholesky_where_gpytorch_would_switch(count):
     kernel = arrays["gp_variance"] * (1 + r + r**2 / 3) * np.exp(-r)
     gain = np.linalg.solve(kernel[:count, :count] + np.diag(noise), kernel[:count, count:]).T
     with jax.enable_x64():
-        means, variances = (
-            jax.jit(jax.vmap(f, (None, 0)))(arrays, unit[count:]) for f in (gp.mean, gp.variance)
-        )
+        arrays["gp_whitening"] = gp.whitening(arrays)
+        means = jax.jit(jax.vmap(gp.mean, (None, 0)))(arrays, unit[count:])
+        variances = jax.jit(jax.vmap(gp.variance, (None, 0, None)))(arrays, unit[count:, None], np.ones(1))
+        of_difference = gp.variance(arrays, unit[count : count + 2], np.array([1.0, -1.0]))
+    covariance = kernel[count:, count:] - gain @ kernel[:count, count:]
+    assert of_difference == pytest.approx(
+        covariance[0, 0] + covariance[1, 1] - 2 * covariance[0, 1], rel=1e-4
+    )
     assert_allclose(means, arrays["gp_mean"] + gain @ (targets - arrays["gp_mean"]), atol=1e-7)
-    assert_allclose(variances, np.diag(kernel[count:, count:] - gain @ kernel[:count, count:]), rtol=1e-4)
+    assert_allclose(variances, np.diag(covariance), rtol=1e-4)
     assert (np.asarray(variances) > 0).all()
 
 

@@ -79,14 +79,16 @@ def test_rows_lenses_seeds_and_quantities_share_no_draws():
     assert abs(np.corrcoef(table) - np.eye(len(table))).max() < 0.09
 
 
-@pytest.mark.parametrize("fixed", [{}, {"beta": 1.0, "sigma_sub": 0.05}])
-def test_stored_proposal_density_undoes_the_proposal(fixed):
-    columns, _ = priors("WGD2038", fixed=fixed).draw(range(40_000))
+@pytest.mark.parametrize(
+    ("proposal", "fixed"), [("focused", {}), ("focused", {"beta": 1.0, "sigma_sub": 0.05}), ("lean", {})]
+)
+def test_stored_proposal_density_undoes_the_proposal(proposal, fixed):
+    columns, _ = priors("WGD2038", proposal=proposal, fixed=fixed).draw(range(80_000))
     free = {name: bounds for name, bounds in Q_S_BOX.items() if name not in fixed}
     weights = np.exp(-columns["log_proposal"]) / np.prod([high - low for low, high in free.values()])
     assert weights.mean() == pytest.approx(1, abs=0.03)
     for name, (low, high) in free.items():
-        assert_allclose(np.histogram(columns[name], 4, (low, high), weights=weights)[0] / 1e4, 1, atol=0.08)
+        assert_allclose(np.histogram(columns[name], 4, (low, high), weights=weights)[0] / 2e4, 1, atol=0.08)
 
 
 def test_focused_proposal_favours_lcdm():

@@ -11,7 +11,8 @@ from numpy.testing import assert_allclose
 from quadpk.simulate import tnfw
 from quadpk.simulate.elementary import log
 from quadpk.simulate.lanes import double, load, single, store
-from quadpk.simulate.macromodel import epl_series, galaxy_kick, series_length
+from quadpk.simulate.macromodel import epl_series, galaxy_kick, galaxy_shape
+from quadpk.simulate.multipoles import set_multipoles
 from quadpk.simulate.records import DRAW
 
 
@@ -81,14 +82,17 @@ def test_truncated_profile_is_positive_and_holds_its_total_mass(tau):
 
 @njit(error_model="numpy")
 def _galaxy(x, y, draws, model):
+    e1, e2, cos, sin, terms = galaxy_shape(draws[0], model)
     kick = galaxy_kick(
         load(x, 0),
         load(y, 0),
         double(model[0]),
-        double(model[3]),
-        double(model[4]),
+        double(e1),
+        double(e2),
+        double(cos),
+        double(sin),
         draws[0],
-        series_length(model),
+        terms,
     )
     store(x, 0, kick[0])
     store(y, 0, kick[1])
@@ -103,3 +107,31 @@ def test_power_law_and_multipole_match_lenstronomy(q, gamma):
     kwargs = [{"theta_E": 1.3, "gamma": gamma, "e1": e1, "e2": e2}, {"m": 4, "a_m": 0.01, "phi_m": 0.7}]
     expected = LensModel(["EPL", "MULTIPOLE"]).alpha(x, y, kwargs)
     assert_allclose(_galaxy(x, y, draws, np.array([1.3, 0, 0, e1, e2, 0])), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("elliptical", "q", "axis"), [(True, 0.45, 0.0), (True, 0.3, 2.2), (True, 0.98, -0.8), (False, 0.45, 4.0)]
+)
+def test_three_multipoles_match_lenstronomy(elliptical, q, axis):
+    """In the frame of the major axis: lenstronomy 1.14 does not turn its elliptical multipoles with the galaxy."""
+    x, y = np.random.default_rng(0).uniform(-2, 2, (2, 16))
+    values = {
+        "a1": 0.01,
+        "a3": -0.012,
+        "a4": 0.02,
+        "delta_phi_1": 2.0,
+        "delta_phi_3": 0.3,
+        "delta_phi_4": -0.25,
+    }
+    draws, ellipticity = np.zeros(1, DRAW), (1 - q) / (1 + q)
+    draws["gamma"], draws["ellipticity"], draws["series"] = 2.1, ellipticity, epl_series(np.array([2.1]))
+    set_multipoles(
+        {name: np.array([x]) for name, x in (values | {"axis_ratio": q}).items()}, elliptical, draws
+    )
+    kwargs = {"theta_E": 1.3, "gamma": 2.1, "e1": ellipticity, "e2": 0.0}
+    kwargs |= {f"a{m}_a": values[f"a{m}"] for m in (1, 3, 4)}
+    kwargs |= {f"delta_phi_m{m}": values[f"delta_phi_{m}"] for m in (1, 3, 4)}
+    z = (x + 1j * y) * np.exp(-1j * axis)
+    along, across = LensModel(["EPL_MULTIPOLE_M1M3M4" + "_ELL" * elliptical]).alpha(z.real, z.imag, [kwargs])
+    ours = _galaxy(x, y, draws, np.array([1.3, 0, 0, 0, 0, axis]))
+    assert_allclose(ours[0] + 1j * ours[1], (along + 1j * across) * np.exp(1j * axis), atol=1e-6)

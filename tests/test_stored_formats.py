@@ -1,5 +1,7 @@
 """Files that a release wrote must open, whole, in every later one. Never regenerate these."""
 
+import shutil
+import threading
 from pathlib import Path
 
 import arviz
@@ -8,8 +10,13 @@ import pytest
 from conftest import LCDM
 from numpy.testing import assert_allclose
 
+import quadpk
 from quadpk import Result, load_emulators, open_banks, rebuild_row
 from quadpk.bank import SIMULATOR_VERSION
+from quadpk.emulator.checkpoint import Checkpoint
+from quadpk.inference import report, studies
+from quadpk.inference.figures.checks import calibration_figure, forecast_figure
+from quadpk.storage import read_json
 
 VERSION_1 = Path(__file__).parent / "stored" / "1"
 
@@ -39,3 +46,25 @@ def test_emulators(kind, expected):
 def test_result():
     assert Result.open(VERSION_1).log10_power["25"]["p50"] == pytest.approx(-0.7705, abs=1e-3)
     assert arviz.from_netcdf(VERSION_1 / "posterior.nc").posterior["n_s"].shape == (2, 10)
+
+
+def test_a_stored_result_can_be_exported_and_reported(tmp_path, monkeypatch):
+    folder = shutil.copytree(VERSION_1, tmp_path / "run")
+    monkeypatch.setattr(report, "_FIGURES", report._FIGURES[:-4])  # ten draws are too few for ArviZ's plots
+    assert "0.17 times" in quadpk.write_report(folder).read_text()
+    assert len((quadpk.export_result(folder)[-1]).read_text().splitlines()) == 1 + 2 * 10
+
+
+def test_checkpoint():
+    arrays = Checkpoint(VERSION_1, "PG1115", "example", threading.Event()).load()
+    assert arrays["bias_0.step"] == 7
+    assert not Checkpoint(VERSION_1, "PG1115", "other inputs", threading.Event()).load()
+
+
+@pytest.mark.parametrize(
+    ("name", "draw"), [("calibration", calibration_figure), ("forecast", forecast_figure)]
+)
+def test_studies(name, draw):
+    study = read_json(VERSION_1 / f"{name}.json", studies.FORMAT_VERSION, "quantity")
+    assert study["quantity"] == "log10_power_25"
+    assert draw(study).axes[0].has_data()

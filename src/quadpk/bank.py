@@ -21,7 +21,7 @@ from .storage import atomic, check_version, fingerprint, read_json, write_json
 
 FORMAT_VERSION = 1
 SIMULATOR_VERSION = 1  # rises whenever a seed would give other rows; older banks still open and train
-MAGNIFICATIONS = ("mu_1", "mu_2", "mu_3", "mu_4")
+MAGNIFICATIONS: tuple[str, ...] = ("mu_1", "mu_2", "mu_3", "mu_4")
 _HEADER_KEY = b"quadpk"
 _LENS_FILE = "_lens.json"  # Parquet readers skip names that start with an underscore
 _SHARD_NAME = re.compile(r"rows-(\d+)-(\d+)\.parquet")
@@ -43,14 +43,14 @@ class Bank:
             raise QuadpkError(f"{folder}: holds no bank. Make one with `quadpk simulate`.")
         bank, latest = cls._of_shard(shards[0][1]), folder / _LENS_FILE
         if latest.exists():
-            bank = replace(bank, lens=Lens.checked(read_json(latest, FORMAT_VERSION)["lens"], latest))
+            bank = replace(bank, lens=Lens.checked(read_json(latest, FORMAT_VERSION, "lens")["lens"], latest))
         bank.check_shards()
         return bank
 
     @classmethod
     def _of_shard(cls, path: Path) -> "Bank":
         with _naming_damage(path):
-            header = json.loads((pq.read_metadata(path).metadata or {})[_HEADER_KEY])
+            header = json.loads(_header(path))
             check_version(path, header, FORMAT_VERSION)
             lens, physics = Lens.checked(header["lens"], path), Physics.checked(header["physics"], path)
             parameters = {name: (low, high) for name, (low, high) in header["parameters"].items()}
@@ -61,10 +61,16 @@ class Bank:
         return sum(len(rows) for rows, _ in self._distinct_rows())
 
     @property
+    def is_selected(self) -> bool:
+        """Whether another program made it, and kept only the rows near the data."""
+        return bool(self.physics.imported and self.physics.imported.tried is not None)
+
+    @property
     def fingerprint(self) -> str:
         """Changes when the rows do."""
         gaps = [[gap.start, gap.stop] for gap in self.missing_rows(MAX_REALIZATIONS)]
-        return fingerprint([self._identity(), gaps])
+        physics = self.physics.model_dump(mode="json", exclude_defaults=True)
+        return fingerprint([self.lens.simulated_part(), physics, self.simulator_version, gaps])
 
     def _identity(self) -> dict[str, Any]:
         physics = self.physics.model_dump(mode="json")
@@ -73,7 +79,7 @@ class Bank:
     def check_shards(self) -> None:
         """Refuse shards that were made with another lens or other physics."""
         ours = self._identity()
-        for _, path in _shards(self.folder):
+        for path in {_header(path): path for _, path in _shards(self.folder)}.values():
             theirs = self._of_shard(path)._identity()
             for setting in sorted(ours.keys() | theirs.keys()):
                 if ours.get(setting) != theirs.get(setting):
@@ -100,13 +106,15 @@ class Bank:
 
     def read(self, columns: Sequence[str] | None = None) -> dict[str, np.ndarray]:
         """Columns as arrays, in order of `row`. Every page's checksum is verified."""
-        tables = []
+        return joined(list(self.read_shards(columns)))
+
+    def read_shards(self, columns: Sequence[str] | None = None) -> Iterator[dict[str, np.ndarray]]:
         for rows, path in self._distinct_rows():
             with _naming_damage(path), pq.ParquetFile(path, page_checksum_verification=True) as shard:
                 table = shard.read(columns, use_threads=False)
-            tables.append(table.slice(len(table) - len(rows)))
-        table = pa.concat_tables(tables)
-        return {name: table[name].to_numpy() for name in table.column_names}
+                if len(table) != len(_rows_of(path)):
+                    raise ValueError(f"it has {len(table)} rows")
+            yield {name: table[name].to_numpy()[-len(rows) :] for name in table.column_names}
 
     def record_lens(self) -> None:
         """Shards keep the photometry of their day. This is the one that the bank opens with."""
@@ -134,6 +142,15 @@ class Bank:
             )
 
 
+def _header(path: Path) -> bytes:
+    with _naming_damage(path):
+        return (pq.read_metadata(path).metadata or {})[_HEADER_KEY]
+
+
+def joined(parts: Sequence[Columns]) -> dict[str, np.ndarray]:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
 def _arrow_column(values: np.ndarray) -> pa.Array:
     """`pa.array` would import pandas, which takes longer than two thousand realizations."""
     data = np.packbits(values, bitorder="little") if values.dtype == bool else np.ascontiguousarray(values)
@@ -155,12 +172,13 @@ def open_banks(run_folder: str | Path, lenses: Iterable[str] = ()) -> list[Bank]
 
 
 def _shards(folder: Path) -> list[tuple[range, Path]]:
-    shards = []
-    for path in sorted(folder.glob("[!.]*.parquet")):
-        if not (match := _SHARD_NAME.fullmatch(path.name)):
-            raise QuadpkError(f"{path}: is not named as a shard is. Move it out of the bank.")
-        shards.append((range(int(match[1]), int(match[2])), path))
-    return shards
+    return [(_rows_of(path), path) for path in sorted(folder.glob("[!.]*.parquet"))]
+
+
+def _rows_of(path: Path) -> range:
+    if not (match := _SHARD_NAME.fullmatch(path.name)):
+        raise QuadpkError(f"{path}: is not named as a shard is. Move it out of the bank.")
+    return range(int(match[1]), int(match[2]))
 
 
 @contextmanager

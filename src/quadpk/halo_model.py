@@ -11,14 +11,13 @@ from typing import Literal, NamedTuple, Protocol
 import numpy as np
 
 from .theory.cosmology import PLANCK18
-from .theory.halos import log_mass_function
+from .theory.halos import PIVOT_MASS_MSUN, PowerLaws, halos_at
 from .theory.variance import TopHat
 
 Bounds = Mapping[str, tuple[float, float]]
 Columns = Mapping[str, np.ndarray]
 ConcentrationLaw = Literal["default", "paper"]
 
-PIVOT_MASS_MSUN = 1e8
 MASS_NODES_MSUN = np.geomspace(1e6, 1e10, 17)
 LOG_MASS_NODES = np.log(MASS_NODES_MSUN / PIVOT_MASS_MSUN)
 LOG_MASS_STEP = float(LOG_MASS_NODES[1] - LOG_MASS_NODES[0])
@@ -33,6 +32,8 @@ Q_S_BOX: Bounds = {
     "delta_alpha": (-0.6, 0.9),
     "sigma_sub": (0.0, 0.125),
 }
+LCDM_HALOS = {"delta_los": 1.0, "beta": 0.82, "log10_c8": 1.27, "delta_alpha": 0.0, "sigma_sub": 0.05}
+NO_HALOS = LCDM_HALOS | {"delta_los": 0.0, "sigma_sub": 0.0}
 SUBHALO_NUISANCES: Bounds = {"subhalo_slope": (-1.95, -1.85), "subhalo_slope_coupling": (0.7, 1.0)}
 
 
@@ -58,22 +59,19 @@ class HaloModel(Protocol):
 
 @cache
 def lcdm_tables() -> tuple[np.ndarray, np.ndarray]:
-    """Sheth-Tormen's ln dn/d ln m at the nodes, and ln[σ(m)/σ(10⁸ M☉)]."""
+    """Sheth-Tormen's ln dn/d ln m, and Diemer & Joyce's ln c, at the nodes."""
     top_hat = TopHat(MASS_NODES_MSUN)
-    variance = top_hat.variance()
-    log_field = log_mass_function(top_hat, variance, REDSHIFT_NODES[:, None])
-    return log_field, np.log(variance.sigma / variance.sigma[PIVOT_NODE])
+    return halos_at(top_hat, np.ones_like(top_hat.k_per_mpc), REDSHIFT_NODES[:, None], "sheth-tormen")
 
 
-def log_amplitude(amplitude: np.ndarray) -> np.ndarray:
-    return np.log(np.maximum(amplitude, 1e-20))[:, None]  # zero is allowed, and gives no halos
+@cache
+def power_laws() -> PowerLaws:
+    return PowerLaws(MASS_NODES_MSUN)
 
 
-def subhalo_table(values: Columns, log_tilt: np.ndarray) -> np.ndarray:
-    """`log_tilt` is the change from ΛCDM in the shape of the field's mass function."""
-    power_law = (1 + values["subhalo_slope"][:, None]) * LOG_MASS_NODES
-    tilt = values["subhalo_slope_coupling"][:, None] * log_tilt
-    return (log_amplitude(values["sigma_sub"]) + power_law + tilt).astype(np.float32)
+def subhalo_table(sigma_sub: np.ndarray, slope: np.ndarray, log_change: np.ndarray) -> np.ndarray:
+    """A power law in mass, times exp(`log_change`)."""
+    return (power_laws().log_abundance(sigma_sub, 1 + slope) + log_change).astype(np.float32)
 
 
 _LOG_GROWTH = np.log(PLANCK18.growth(REDSHIFT_NODES))
@@ -94,14 +92,16 @@ class PowerLawHalos:
         return {**SUBHALO_NUISANCES, **({"zeta": (-0.3, -0.2)} if self.concentration_law == "paper" else {})}
 
     def tables(self, values: Columns) -> HaloTables:
-        log_field, log_sigma = lcdm_tables()
-        beta, tilt = values["beta"][:, None], values["delta_alpha"][:, None] * LOG_MASS_NODES
         evolution = _LOG_GROWTH[None]
         if self.concentration_law == "paper":
-            evolution = beta * _LOG_GROWTH + values["zeta"][:, None] * np.log1p(REDSHIFT_NODES)
-        today = np.log(10) * values["log10_c8"][:, None] + beta * log_sigma
+            evolution = values["beta"][:, None] * _LOG_GROWTH + values["zeta"][:, None] * np.log1p(
+                REDSHIFT_NODES
+            )
+        abundance = power_laws().log_abundance(values["delta_los"], values["delta_alpha"])
+        today = power_laws().log_concentration(values["log10_c8"], values["beta"])
+        tilt = values["subhalo_slope_coupling"][:, None] * (values["delta_alpha"][:, None] * LOG_MASS_NODES)
         return HaloTables(
-            np.add(log_field, (log_amplitude(values["delta_los"]) + tilt)[:, None, :], dtype=np.float32),
+            np.add(lcdm_tables()[0], abundance[:, None, :], dtype=np.float32),
             np.add(today[:, None, :], evolution[:, :, None], dtype=np.float32),
-            subhalo_table(values, tilt),
+            subhalo_table(values["sigma_sub"], values["subhalo_slope"], tilt),
         )

@@ -7,9 +7,11 @@ from .catalogue import load_lenses
 from .emulator.training import train_emulators
 from .emulator.validation_record import ENOUGH_EFFECTIVE_ROWS, rows_needed
 from .emulator.weights import Measurement, effective_sample_size
+from .errors import QuadpkError
+from .inference.model import Model
 from .inference.posterior import sample_posterior
 from .inference.report import write_report
-from .result import REPORT_FILE, Result
+from .result import Result
 from .settings import MOST_AUTOMATIC_REALIZATIONS, RunSettings
 from .simulate.campaign import simulate_banks
 
@@ -17,7 +19,13 @@ from .simulate.campaign import simulate_banks
 def run(out: str | Path, settings: RunSettings | None = None, *, progress: bool = False) -> Result:
     """Simulate, train, infer and report, into `out`. A stage whose inputs have not changed is not redone."""
     settings = settings or RunSettings()
-    lenses = load_lenses(settings.lenses)
+    lenses = load_lenses(settings.lenses, settings.sample, settings.without)
+    if settings.simulate.shard:
+        raise QuadpkError("simulate.shard: is for `quadpk simulate`. Run the rest once every job has ended.")
+    physics = settings.simulate.physics
+    halos = physics.halos(settings.simulate.halo_model)
+    box = {name: bounds for name, bounds in halos.parameters.items() if name not in physics.fixed}
+    Model.checked(settings.infer, physics, box)  # before hours are spent
     names = [lens.name for lens in lenses]
     for bank in simulate_banks(out, lenses, settings.simulate, progress=progress):
         while settings.simulate.realizations is None and (wanted := rows_wanted(bank)) > bank.row_count:
@@ -25,8 +33,7 @@ def run(out: str | Path, settings: RunSettings | None = None, *, progress: bool 
             simulate_banks(out, [bank.lens], larger, progress=progress)
     train_emulators(out, names, settings.train, progress=progress)
     result = sample_posterior(out, names, settings.infer, progress=progress)
-    if not (result.folder / REPORT_FILE).exists():
-        write_report(out)
+    write_report(out, redo=False)
     return result
 
 

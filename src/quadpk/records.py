@@ -50,7 +50,8 @@ class Record(BaseModel):
         try:
             return cls.model_validate(fields)
         except ValidationError as error:
-            raise QuadpkError("\n".join(_describe(origin, fault) for fault in error.errors())) from None
+            faults = dict.fromkeys(_describe(origin, fault) for fault in error.errors())
+            raise QuadpkError("\n".join(faults)) from None
 
 
 def _describe(origin: object, fault: Any) -> str:
@@ -61,15 +62,24 @@ def _describe(origin: object, fault: Any) -> str:
     return f"{origin}: {field[1:]}: {cause}" if field else f"{origin}: {cause}"
 
 
-def read_toml(path: Path) -> dict[str, Any]:
+def read_limited(path: Path, most_bytes: int) -> bytes:
     try:
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise QuadpkError(f"{path}: is larger than the limit of {MAX_FILE_BYTES:,} bytes.")
-        if fields := tomllib.loads(path.read_text(encoding="utf-8-sig")):
-            return fields
-        raise QuadpkError(f"{path}: is empty.")
+        with path.open("rb") as file:
+            content = file.read(most_bytes + 1)
     except OSError as error:
         raise QuadpkError(f"{path}: {error.strerror}.") from None
+    if len(content) > most_bytes:
+        raise QuadpkError(f"{path}: is larger than the limit of {most_bytes:,} bytes.")
+    return content
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        if fields := tomllib.loads(
+            read_limited(path, MAX_FILE_BYTES).decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
+        ):
+            return fields
+        raise QuadpkError(f"{path}: is empty.")
     except UnicodeDecodeError:
         raise QuadpkError(f"{path}: is not UTF-8 text, which TOML requires. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:

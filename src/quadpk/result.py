@@ -8,11 +8,12 @@ from .errors import QuadpkError
 from .storage import read_json
 
 FORMAT_VERSION = 1
-SUMMARY_FILE, POSTERIOR_FILE, REPORT_FILE, FIGURES_FOLDER = (
-    "summary.json",
+POSTERIOR_FILE, REPORT_FILE, FIGURES_FOLDER, EXPORT_FOLDER, SUMMARY_FILE = RESULT_FILES = (
     "posterior.nc",
     "report.html",
     "figures",
+    "export",
+    "summary.json",
 )
 
 
@@ -27,12 +28,33 @@ class Result:
         path = Path(folder) / SUMMARY_FILE
         if not path.exists():
             raise QuadpkError(f"{folder}: holds no result. Run `quadpk infer {folder}` first.")
-        return cls(Path(folder), read_json(path, FORMAT_VERSION))
+        return cls(Path(folder), read_json(path, FORMAT_VERSION, "diagnostics"))
+
+    def draws(self) -> Any:
+        """The groups of `posterior.nc`, as an xarray DataTree."""
+        import xarray as xr
+
+        try:
+            with xr.open_datatree(self.folder / POSTERIOR_FILE, engine="h5netcdf") as tree:
+                return tree.load()
+        except (OSError, ValueError):
+            raise QuadpkError(
+                f"{self.folder / POSTERIOR_FILE}: is missing or damaged. Delete it, and run `quadpk infer`."
+            ) from None
 
     @property
     def log10_power(self) -> dict[str, dict[str, float]]:
-        """Percentiles of log10(P/P_ΛCDM), by k in 1/Mpc, with the prior divided out."""
+        """Percentiles of log10(P/P_ΛCDM), by k in 1/Mpc. The running index's uniform prior is divided out."""
         return self.summary["log10_power"]
+
+    @property
+    def headline(self) -> dict[str, Any]:
+        """The `name` and percentiles of log10 P(25/Mpc), or of a halo model's main parameter."""
+        return self.summary.get("headline") or {
+            "name": "log10_power_25",
+            "prior_divided": True,
+            **self.log10_power["25"],
+        }
 
     @property
     def converged(self) -> bool:
@@ -55,14 +77,3 @@ class Result:
         if self.problems:
             return "The chains converged, but some emulators fall short, so this result is provisional."
         return "The chains converged, and every emulator passed its validation."
-
-
-def set_aside(result: Result) -> Path:
-    """Move a result to `earlier/`, so that another can take its place."""
-    taken = {path.name for path in result.folder.glob("earlier/*")}
-    folder = result.folder / "earlier" / next(str(n) for n in range(1, len(taken) + 2) if str(n) not in taken)
-    folder.mkdir(parents=True)
-    for name in (POSTERIOR_FILE, REPORT_FILE, FIGURES_FOLDER, SUMMARY_FILE):
-        if (result.folder / name).exists():
-            (result.folder / name).rename(folder / name)
-    return folder

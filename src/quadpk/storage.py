@@ -4,12 +4,17 @@ import hashlib
 import json
 import os
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 from .errors import QuadpkError
+
+
+class DamagedFileError(QuadpkError):
+    """Running the file's stage again puts it right."""
 
 
 @contextmanager
@@ -22,6 +27,10 @@ def atomic(path: Path) -> Iterator[Path]:
         with hidden.open("rb+") as file:
             os.fsync(file.fileno())
         hidden.replace(path)
+    except OSError as error:  # name the user's file, not the hidden one
+        raise OSError(
+            error.errno, os.strerror(error.errno) if error.errno else str(error), str(path)
+        ) from None
     finally:
         hidden.unlink(missing_ok=True)
 
@@ -35,11 +44,27 @@ def write_json(path: Path, content: Mapping[str, Any]) -> None:
     write_text(path, json.dumps(content, indent=2, ensure_ascii=False) + "\n")
 
 
-def read_json(path: Path, supported_version: int) -> dict[str, Any]:
+def set_aside(folder: Path, names: Sequence[str]) -> Path | None:
+    """Move those of `names` that exist to a new `earlier/<n>`, so that others can take their place."""
+    if not (present := [name for name in names if (folder / name).exists()]):
+        return None
+    aside = next(path for n in count(1) if not (path := folder / "earlier" / str(n)).exists())
+    aside.mkdir(parents=True)
+    for name in present:
+        (folder / name).rename(aside / name)
+    return aside
+
+
+def read_json(path: Path, supported_version: int, key: str) -> dict[str, Any]:
+    """`key` is one that every file of its kind has."""
     try:
         content = json.loads(path.read_bytes())
+        if not isinstance(content, dict) or (
+            content.get("format_version") == supported_version and key not in content
+        ):
+            raise ValueError(f"it has no {key}")
     except ValueError as error:
-        raise QuadpkError(f"{path}: is damaged ({error}). Delete it, and run its stage again.") from None
+        raise DamagedFileError(f"{path}: is damaged ({error}). Delete it, and run its stage again.") from None
     check_version(path, content, supported_version)
     return content
 

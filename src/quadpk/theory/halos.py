@@ -6,11 +6,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..errors import QuadpkError, suggestion
-from .cosmology import Array, Cosmology
+from .cosmology import Array, Cosmology, namespace
 from .variance import TopHat, Variance
 
 MassFunction = Literal["sheth-tormen", "bhattacharya", "rodriguez-puebla"]
 
+PIVOT_MASS_MSUN = 1e8
 COLLAPSE_OVERDENSITY = 1.68647
 _NEWTON_STEPS = 4  # converged to 1e-9 over the whole prior
 _TWO_HALO_INNER_MPC = 0.5
@@ -55,6 +56,28 @@ def log_concentration(cosmology: Cosmology, variance: Variance, z: ArrayLike) ->
             1 - exponent * (c / (1 + c)) ** 2 / enclosed
         )
     return log_c + np.log(1 - 0.21 * (1 - cosmology.growth_rate(z)))
+
+
+def halos_at(top_hat: TopHat, power_ratio: Array, z: np.ndarray, fit: MassFunction) -> tuple[Array, Array]:
+    """ln dn/d ln m and ln c, as (…, redshift, mass), for a column of redshifts."""
+    variance = Variance(*(column[..., None, :] for column in top_hat.variance(power_ratio)))
+    return log_mass_function(top_hat, variance, z, fit), log_concentration(top_hat.cosmology, variance, z)
+
+
+class PowerLaws:
+    """What q_s means at z = 0, for a fixed list of masses, which get a last axis."""
+
+    def __init__(self, masses_msun: np.ndarray) -> None:
+        sigma = TopHat(np.append(masses_msun, PIVOT_MASS_MSUN)).variance().sigma
+        self.log_mass, self.log_sigma = np.log(masses_msun / PIVOT_MASS_MSUN), np.log(sigma[:-1] / sigma[-1])
+
+    def log_abundance(self, amplitude: Array, tilt: Array) -> Array:
+        """An amplitude of zero is allowed, and gives no halos."""
+        xp = namespace(amplitude)
+        return xp.log(xp.maximum(amplitude, 1e-20))[..., None] + tilt[..., None] * self.log_mass
+
+    def log_concentration(self, log10_c8: Array, beta: Array) -> Array:
+        return np.log(10) * log10_c8[..., None] + beta[..., None] * self.log_sigma
 
 
 def halo_bias(cosmology: Cosmology, sigma: Array, z: ArrayLike) -> Array:

@@ -14,18 +14,17 @@ import numpy as np
 
 from ..errors import QuadpkError
 from . import spectrum
-from .cosmology import PLANCK18, Array
-from .halos import MassFunction, log_concentration, log_mass_function
+from .cosmology import Array, namespace
+from .halos import MassFunction, PowerLaws, halos_at, log_mass_function
 from .variance import DEFAULT_K_MAX_PER_MPC, TopHat
 
 MAPPED = ("delta_los", "beta", "log10_c8", "delta_alpha")
 _WINDOWS_MSUN = ((1e6, 2e8), (1e7, 1e9), (9e7, 9e9))
-_PIVOT_MASS_MSUN = 1e8
 _NODES = 4  # Gauss-Legendre nodes make each fit that of the continuous curve
 
 
 class _Lines(NamedTuple):
-    """Intercepts and slopes, as (redshift, window)."""
+    """Intercepts and slopes, as (redshift, window, …)."""
 
     abundance: Array
     abundance_slope: Array
@@ -43,26 +42,27 @@ class HaloMap:
         self._mass_function = mass_function
         self.k_per_mpc = self._top_hat.k_per_mpc
 
-        lcdm = self._top_hat.variance()
-        pivot_sigma = TopHat(np.array([_PIVOT_MASS_MSUN]), k_max_per_mpc).variance().sigma
+        laws = PowerLaws(masses.ravel())
         self._redshifts = np.array([[0.0], [1.0]])
-        self._lcdm_abundance = log_mass_function(self._top_hat, lcdm, self._redshifts)
-        self._against_mass = _line_fitter(np.log(masses / _PIVOT_MASS_MSUN), weights)
-        self._against_sigma = _line_fitter(np.log(lcdm.sigma / pivot_sigma).reshape(masses.shape), weights)
+        self._lcdm_abundance = log_mass_function(self._top_hat, self._top_hat.variance(), self._redshifts)
+        self._against_mass = _line_fitter(laws.log_mass.reshape(masses.shape), weights)
+        self._against_sigma = _line_fitter(laws.log_sigma.reshape(masses.shape), weights)
         self._lcdm = self._fit(np.ones_like(self.k_per_mpc))
 
     def _fit(self, power_ratio: Array) -> _Lines:
-        variance = self._top_hat.variance(power_ratio)
-        abundance = log_mass_function(self._top_hat, variance, self._redshifts, self._mass_function)
-        concentration = log_concentration(PLANCK18, variance, self._redshifts)
+        def fitted(curves: Array, fitter: Array) -> Array:
+            lines = (curves.reshape(*curves.shape[:-2], 1, 2, -1, _NODES) * fitter).sum(axis=-1)
+            return namespace(lines).moveaxis(lines, (-3, -2, -1), (0, 1, 2))
+
+        abundance, concentration = halos_at(self._top_hat, power_ratio, self._redshifts, self._mass_function)
         return _Lines(
-            *((abundance - self._lcdm_abundance).reshape(2, -1, _NODES) * self._against_mass).sum(axis=-1),
-            *(concentration.reshape(2, -1, _NODES) * self._against_sigma).sum(axis=-1),
+            *fitted(abundance - self._lcdm_abundance, self._against_mass),
+            *fitted(concentration, self._against_sigma),
         )
 
     def __call__(self, power_ratio: Array, slope_offset: Array = 0.0, amplitude_offset: Array = 0.0) -> Array:
-        """δ_LOS, β, log10 c8 and Δα, for P/P_ΛCDM given at `self.k_per_mpc`. They may lie outside the box."""
-        xp, lines = power_ratio.__array_namespace__(), self._fit(power_ratio)
+        """δ_LOS, β, log10 c8 and Δα on a last axis, for P/P_ΛCDM at `self.k_per_mpc`. They may leave the box."""
+        xp, lines = namespace(power_ratio, slope_offset, amplitude_offset), self._fit(power_ratio)
 
         def amplitude(ours: Array, lcdm: Array) -> Array:
             return ours[0, 1] + amplitude_offset * (ours[1, 1] - ours[0, 1] - (lcdm[1, 1] - lcdm[0, 1]))
@@ -73,14 +73,13 @@ class HaloMap:
                 middle + slope_offset * (heavy - light) / 2 + slope_offset**2 * ((heavy + light) / 2 - middle)
             )
 
-        return xp.stack(
-            [
-                xp.exp(amplitude(lines.abundance, self._lcdm.abundance)),
-                slope(lines.concentration_slope),
-                amplitude(lines.concentration, self._lcdm.concentration) / np.log(10),
-                slope(lines.abundance_slope),
-            ]
+        mapped = (
+            xp.exp(amplitude(lines.abundance, self._lcdm.abundance)),
+            slope(lines.concentration_slope),
+            amplitude(lines.concentration, self._lcdm.concentration) / np.log(10),
+            slope(lines.abundance_slope),
         )
+        return xp.stack(xp.broadcast_arrays(*mapped), axis=-1)
 
 
 def _line_fitter(x: Array, weights: Array) -> Array:

@@ -45,10 +45,12 @@ class TopHat:
         self._weights = np.stack(windows) * cosmology.dimensionless_power(self.k_per_mpc) * span / count
 
     def variance(self, power_ratio: Array | None = None) -> Variance:
-        """For P/P_ΛCDM given at `self.k_per_mpc`, or for ΛCDM itself."""
+        """For P/P_ΛCDM given at `self.k_per_mpc` on its last axis, or for ΛCDM itself."""
         ratio = np.ones_like(self.k_per_mpc) if power_ratio is None else power_ratio
         xp = ratio.__array_namespace__()
-        outer, outer_change, inner, inner_change = xp.asarray(self._weights) @ ratio
+        # One spectrum at a time, so that its rounding does not depend on how many come with it.
+        sums = xp.asarray(self._weights) @ ratio[..., None, :, None]
+        outer, outer_change, inner, inner_change = xp.moveaxis(sums[..., 0], -2, 0)
         return Variance(xp.sqrt(outer), outer_change / (2 * outer), inner_change / (2 * inner))
 
 

@@ -1,0 +1,74 @@
+"""The joint ln L of the eleven lenses by the direct route, beside the q_s emulators'.
+
+    python benchmarks/direct_route.py [DIR] [--effective-rows 400] [--seconds 10]
+
+The direct route simulates theory's own halos, by brute force, into runs/direct_route.json. The q_s
+route has no slope offset and half the amplitude offset. Both have Σ_sub at the middle of its
+coupled prior. No constant is removed. With no DIR, the emulators are the shipped ones.
+"""
+
+import argparse
+
+import numpy as np
+from markdown_table import row, table
+from truth import RUNS, fill, log_likelihoods
+
+import quadpk
+from quadpk.catalogue import load_lenses
+from quadpk.settings import Physics
+
+POINTS = [
+    {"model": "running", "n_s": n_s, "a_run": a_run, "b_run": b_run}
+    for n_s, a_run, b_run in [
+        (0.6, -0.08, 0.0),
+        (1.3, -0.2, -0.01),
+        (0.5, 0.05, 0.012),
+        (0.9645, 0.0, 0.0),
+        (1.4, -0.05, -0.012),
+        (1.0, 0.06, 0.008),
+    ]
+] + [{"model": "bump", "bump_height": 1.0, "log10_k_peak": 1.5, "bump_width": 1.0}]
+MIDDLE = {"slope_offset": 0.0, "amplitude_offset": 0.5, "sigma_sub_quantile": 0.5}
+
+
+def parameters(point):
+    return {name: value for name, value in point.items() if name != "model"}
+
+
+def physics_at(index, point):
+    return Physics(
+        seed=2000 + index, halo_model=point["model"], fixed=parameters(point) | {"sigma_sub_quantile": 0.5}
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", nargs="?")
+    parser.add_argument("--effective-rows", type=float, default=400)
+    parser.add_argument("--seconds", type=float, default=10)
+    options = parser.parse_args()
+    truth = fill(RUNS / "direct_route.json", POINTS, load_lenses(), physics_at, options)
+    direct, variance = np.sum([log_likelihoods(records) for records in truth["lenses"].values()], axis=0)
+
+    from quadpk.inference.integral import Integral
+    from quadpk.inference.model import Model
+
+    emulators = quadpk.load_emulators(options.folder) if options.folder else quadpk.shipped_emulators()
+    joint = quadpk.JointLikelihood(emulators)
+    peak = Integral.over_prior(Model(quadpk.InferSettings()), joint).log_likelihoods.sum(axis=1).max()
+    table("spectrum", "log10 P(25)", "q_s route, less its peak", "direct, less the same", "difference")
+    for point, theirs, noise in zip(truth["points"], direct, np.sqrt(variance)):
+        model = Model(quadpk.InferSettings(model=point["model"]))
+        values = {name: np.array(value) for name, value in (parameters(point) | MIDDLE).items()}
+        ours = float(joint(model.halo_parameters(values)[0]))
+        row(
+            f"{point['model']} {tuple(parameters(point).values())}",
+            f"{model.log10_power(values, [25])[0]:+.2f}",
+            f"{ours - peak:.2f}",
+            f"{theirs - peak:.2f}",
+            f"{ours - theirs:+.2f} ± {noise:.2f}",
+        )
+
+
+if __name__ == "__main__":
+    main()

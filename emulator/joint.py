@@ -1,0 +1,108 @@
+"""Several lenses' emulators as one likelihood."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property, partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ..catalogue import refuse_twins
+from ..errors import QuadpkError
+from ..settings import available_cores
+from ..theory.cosmology import Array
+from . import kde
+from .likelihood import Emulator, error_of_sum, log_likelihood_at, to_unit_box
+
+_CHUNK_POINTS, _VECTOR_POINTS = 512, 8
+_SHARED_PHYSICS = ("halo_model", "theory", "concentration_law", "position_tolerance", "fixed")
+Stacks = list[dict[str, Array]]
+
+
+def check_combinable(emulators: Sequence[Emulator]) -> None:
+    refuse_twins(emulator.lens for emulator in emulators)
+    first = emulators[0]
+    for emulator in emulators:
+        for setting in _SHARED_PHYSICS:
+            if getattr(emulator.physics, setting) != getattr(first.physics, setting):
+                raise QuadpkError(
+                    f"{emulator.lens.name} and {first.lens.name} were simulated with different `{setting}`."
+                )
+
+
+def in_chunks(function: Callable[[np.ndarray], Array], points: np.ndarray) -> np.ndarray:
+    """A compiled function of many points, on every core, in chunks of one size so that it compiles once."""
+    padded = np.pad(points, ((0, -len(points) % _CHUNK_POINTS), (0, 0)), mode="edge").astype(np.float32)
+    first, *others = padded.reshape(-1, _CHUNK_POINTS, points.shape[1])
+    with ThreadPoolExecutor(available_cores()) as pool:
+        parts = [np.asarray(function(first)), *pool.map(lambda chunk: np.asarray(function(chunk)), others)]
+    return np.concatenate(parts)[: len(points)]
+
+
+class JointLikelihood:
+    """Lenses of the same kind and shape are evaluated together."""
+
+    def __init__(self, emulators: Sequence[Emulator]) -> None:
+        self.emulators, self.parameters = list(emulators), emulators[0].parameters
+        self._most_bins = max(len(emulator.arrays.get("kde_bins", ())) for emulator in emulators)
+        groups: dict[Any, list[int]] = defaultdict(list)
+        for index, emulator in enumerate(emulators):
+            if list(emulator.parameters.items()) != list(self.parameters.items()):
+                raise QuadpkError(
+                    f"{emulator.lens.name} and {emulators[0].lens.name} have different parameters."
+                )
+            shapes = {name: x.shape for name, x in self._padded(emulator.arrays).items()}
+            groups[emulator.kind, *sorted(shapes.items())].append(index)
+        self._groups, self._kinds = list(groups.values()), [key[0] for key in groups]
+        self._order = np.argsort(np.concatenate(self._groups))
+        self._stacks = self._stacked([emulator.arrays for emulator in emulators])
+
+    def _padded(self, arrays: Mapping[str, np.ndarray]) -> Mapping[str, np.ndarray]:
+        return kde.padded(arrays, self._most_bins) if "kde_bins" in arrays else arrays
+
+    def _stacked(self, arrays: Sequence[Mapping[str, np.ndarray]]) -> Stacks:
+        arrays = [self._padded(one) for one in arrays]
+        return [
+            {name: np.stack([arrays[i][name] for i in group]) for name in arrays[group[0]]}
+            for group in self._groups
+        ]
+
+    def _each(self, function: Callable[..., Array], stacks: Stacks, *shared: Array) -> Array:
+        axes = (0, *[None] * len(shared))
+        parts = [
+            jax.vmap(partial(function, kind), axes)(stack, *shared)
+            for kind, stack in zip(self._kinds, stacks)
+        ]
+        return jnp.concatenate(parts)[self._order]
+
+    def _unit(self, values: Mapping[str, Array] | Array) -> Array:
+        return jnp.asarray(to_unit_box(self.parameters, values), jnp.float32)
+
+    def by_lens(self, values: Mapping[str, Array] | Array) -> Array:
+        """At one point."""
+        return self._each(log_likelihood_at, self._stacks, self._unit(values))
+
+    def __call__(self, values: Mapping[str, Array] | Array) -> Array:
+        return self.by_lens(values).sum()
+
+    def at_points(self, values: np.ndarray) -> np.ndarray:
+        """(point, lens), for a NumPy array of (point, parameter)."""
+        return in_chunks(self._at_unit_points, to_unit_box(self.parameters, values)).astype(float)
+
+    @cached_property
+    def _at_unit_points(self) -> Callable[[np.ndarray], Array]:
+        at = partial(self._each, log_likelihood_at, self._stacks)
+        return jax.jit(partial(jax.lax.map, at, batch_size=_VECTOR_POINTS))
+
+    def difference_errors(self, values: np.ndarray, others: np.ndarray) -> np.ndarray:
+        """Each lens's standard deviation of ln L at one point less ln L at another."""
+        units = to_unit_box(self.parameters, np.stack([values, others])).astype(np.float32)
+        return np.asarray(self._errors(units, np.array([1, -1], np.float32)), float)
+
+    @cached_property
+    def _errors(self) -> Callable[[Array, Array], Array]:
+        stacks = jax.device_put(self._stacked([emulator.error_arrays for emulator in self.emulators]))
+        return partial(jax.jit(partial(self._each, error_of_sum)), stacks)

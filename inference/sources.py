@@ -1,0 +1,26 @@
+"""Which emulators an analysis uses."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from ..emulator.joint import check_combinable
+from ..emulator.likelihood import Emulator
+from ..emulator.shipped import shipped_emulators
+from ..emulator.store import load_emulators
+from ..errors import choose
+
+# A run folder, emulators themselves, or None for those that ship for the paper's eleven lenses.
+Source = str | Path | Sequence[Emulator] | None
+
+
+def emulators_from(source: Source, lenses: Iterable[str] = ()) -> list[Emulator]:
+    if source is None:
+        emulators = shipped_emulators(lenses)
+    elif isinstance(source, str | Path):
+        emulators = load_emulators(source, lenses)
+    else:
+        names = choose(lenses, (emulator.lens.name for emulator in source), "There is no emulator")
+        emulators = [emulator for emulator in source if emulator.lens.name in names]
+        check_combinable(source)
+    check_combinable(emulators)
+    return emulators

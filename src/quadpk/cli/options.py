@@ -1,0 +1,120 @@
+"""The options that several commands share, and how they become settings."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+import quadpk
+
+from ..errors import QuadpkError
+
+Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.", show_default=False)]
+Source = Annotated[
+    Path | None, typer.Argument(metavar="[DIR]", help="A run folder; the shipped emulators by default.")
+]
+RunFile = Annotated[
+    Path | None, typer.Option("--run", metavar="RUN.toml", help="A run file; options override it.")
+]
+Subset = Annotated[
+    list[str] | None, typer.Option("--lens", help="Use this lens only. Repeat it for several.")
+]
+Without = Annotated[
+    list[str] | None, typer.Option(help="Leave out a lens, or those with a tag. Repeat it for several.")
+]
+Sample = Annotated[
+    Literal["gilman2022", "jwst"] | None, typer.Option(help="Which lenses; gilman2022 by default.")
+]
+Preset = Annotated[
+    Literal["default", "paper"] | None, typer.Option(help="`paper` follows Gilman et al. 2022.")
+]
+Realizations = Annotated[int | None, typer.Option("--realizations", "-n", help="Rows in each lens's bank.")]
+Seed = Annotated[int | None, typer.Option(help="The random seed.")]
+Workers = Annotated[int | None, typer.Option(help="Cores to simulate on; all by default.")]
+Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Simulate on this Dask cluster.")]
+Kind = Annotated[
+    Literal["neural", "gp", "kde"] | None, typer.Option(help="The kind of emulator; neural by default.")
+]
+_FAMILIES = "running, broken-power-law, bump, band-powers or FILE.py:NAME"
+HaloModel = Annotated[
+    str | None, typer.Option(help=f"q_s (default) or wdm; or, for the direct route, {_FAMILIES}.")
+]
+Model = Annotated[
+    str | None,
+    typer.Option(help=f"What to infer: {_FAMILIES}; halos-free, halos-coupled or halos-lcdm; or wdm."),
+]
+MassFunction = Annotated[
+    str | None, typer.Option(help="sheth-tormen (default), bhattacharya or rodriguez-puebla.")
+]
+Pivot = Annotated[
+    float | None, typer.Option(help="Where the running starts, in 1/Mpc: 1 (default), 0.5 or 0.1.")
+]
+KMax = Annotated[
+    float | None, typer.Option(help="The end of the integral for σ(R), in 1/Mpc; 10⁴ by default.")
+]
+SigmaSub = Annotated[float | None, typer.Option(help="ΛCDM's subhalo abundance per kpc²; 0.05 by default.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+_SECTIONS = {
+    None: ("preset", "sample", "lenses", "without"),
+    "simulate": ("realizations", "seed", "workers", "fixed", "halo_model", "scheduler", "shard"),
+    "train": ("emulator", "seed"),
+    "infer": ("model", "mass_function", "pivot", "sigma_sub", "k_max", "draws", "warmup", "seed"),
+}
+
+
+def settings_from(options: dict[str, Any]) -> "quadpk.RunSettings":
+    """From a command's parameters, which are named as the run file's keys."""
+    given = {name: value for name, value in options.items() if value is not None and value != []}
+    tables = {
+        section: {name: given[name] for name in names if name in given}
+        for section, names in _SECTIONS.items()
+    }
+    return quadpk.load_run(
+        given.get("run_file"), tables.pop(None) | {str(k): table for k, table in tables.items()}
+    )
+
+
+def lens_names(settings: "quadpk.RunSettings", subset: list[str] | None) -> list[str]:
+    """In a run folder. No names means all that it has."""
+    if subset:
+        return [name.rpartition("/")[2] for name in subset]
+    is_chosen = settings.lenses or "sample" in settings.model_fields_set
+    return [lens.name for lens in quadpk.load_lenses(settings.lenses, settings.sample)] if is_chosen else []
+
+
+def chosen_emulators(folder: Path | None, settings: "quadpk.RunSettings", subset: list[str] | None) -> Any:
+    if folder is None:
+        halo_model = settings.simulate.physics.halo_model
+        return quadpk.shipped_emulators(
+            subset or settings.lenses, settings.sample, settings.preset, halo_model, settings.without
+        )
+    emulators = quadpk.load_emulators(folder, lens_names(settings, subset), settings.without)
+    law, wanted = emulators[0].physics.concentration_law, settings.simulate.concentration_law
+    if "preset" in settings.model_fields_set and law != wanted:
+        raise QuadpkError(
+            f"{folder}: was simulated with the {law} concentration law, not with preset {settings.preset}."
+        )
+    return emulators
+
+
+def assignments(flag: str, texts: list[str] | None) -> dict[str, str]:
+    values: dict[str, str] = {}
+    for text in texts or []:
+        name, equals, value = (part.strip() for part in text.partition("="))
+        if not equals or name in values:
+            raise QuadpkError(
+                f"{flag} {text}: " + (f"{name} is set twice." if equals else "write it as NAME=VALUE.")
+            )
+        values[name] = value
+    return values
+
+
+def numbers(flag: str, text: str, count: int) -> list[float]:
+    try:
+        values = [float(part) for part in text.split(",")]
+    except ValueError:
+        values = []
+    if len(values) != count:
+        raise QuadpkError(f"{flag}: {text} is not {'a number' if count == 1 else 'LOW,HIGH'}.")
+    return values

@@ -1,0 +1,150 @@
+"""The commands of a run, from simulation to report."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import quadpk
+
+from . import display
+from . import options as o
+
+NOT_CONVERGED_EXIT, FAILED_CHECK_EXIT = 3, 4
+
+app = typer.Typer()
+
+
+@app.command()
+def infer(
+    folder: o.Source = None,
+    out: Annotated[
+        Path | None, typer.Option(help="Where the result goes; DIR or out/infer by default.")
+    ] = None,
+    sample: o.Sample = None,
+    preset: o.Preset = None,
+    subset: o.Subset = None,
+    without: o.Without = None,
+    model: o.Model = None,
+    mass_function: o.MassFunction = None,
+    pivot: o.Pivot = None,
+    sigma_sub: o.SigmaSub = None,
+    k_max: o.KMax = None,
+    draws: Annotated[int | None, typer.Option(help="Draws kept from each chain.")] = None,
+    warmup: Annotated[int | None, typer.Option(help="Steps that tune each chain.")] = None,
+    seed: o.Seed = None,
+    run_file: o.RunFile = None,
+) -> None:
+    """Sample the power spectrum, and write the report."""
+    settings = o.settings_from(locals())
+    emulators = o.chosen_emulators(folder, settings, subset)
+    result = quadpk.sample_posterior(emulators, settings=settings.infer, out=out or folder, progress=True)
+    quadpk.write_report(result.folder, redo=False)
+    _conclude(result)
+
+
+@app.command()
+def run(
+    run_file: Annotated[
+        Path | None, typer.Argument(metavar="[RUN.toml]", help="Options override it.")
+    ] = None,
+    out: Annotated[Path, typer.Option(help="The run folder.")] = Path("out/run"),
+    lenses: Annotated[
+        list[str] | None, typer.Option("--lens", help="A name or a file. Repeat it for several.")
+    ] = None,
+    sample: o.Sample = None,
+    without: o.Without = None,
+    preset: o.Preset = None,
+    halo_model: o.HaloModel = None,
+    realizations: o.Realizations = None,
+    emulator: o.Kind = None,
+    seed: o.Seed = None,
+    workers: o.Workers = None,
+    scheduler: o.Scheduler = None,
+) -> None:
+    """Simulate, train, infer and report. Run it again to resume."""
+    settings = o.settings_from(locals())
+    _conclude(quadpk.run(out, settings, progress=True))
+
+
+@app.command()
+def simulate(
+    out: Annotated[Path, typer.Option(help="The run folder.")],
+    lenses: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[LENS]...", help="Names or files; the whole sample by default."),
+    ] = None,
+    realizations: o.Realizations = None,
+    held: Annotated[
+        list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Hold a parameter fixed.")
+    ] = None,
+    sample: o.Sample = None,
+    without: o.Without = None,
+    preset: o.Preset = None,
+    halo_model: o.HaloModel = None,
+    seed: o.Seed = None,
+    workers: o.Workers = None,
+    scheduler: o.Scheduler = None,
+    shard: Annotated[
+        str | None, typer.Option(metavar="I/N", help="Do the I-th of N shares, counting from 1.")
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the CPU time and disk needed.")] = False,
+    run_file: o.RunFile = None,
+) -> None:
+    """Write banks of flux ratios, or extend them."""
+    settings = o.settings_from(locals() | {"fixed": o.assignments("--set", held)})
+    found = quadpk.load_lenses(settings.lenses, settings.sample, settings.without)
+    if dry_run:
+        display.estimates(quadpk.estimate_campaign(out, found, settings.simulate))
+    else:
+        display.banks(quadpk.simulate_banks(out, found, settings.simulate, progress=True))
+
+
+@app.command()
+def train(
+    folder: o.Folder,
+    emulator: o.Kind = None,
+    subset: o.Subset = None,
+    preset: o.Preset = None,
+    seed: o.Seed = None,
+    run_file: o.RunFile = None,
+) -> None:
+    """Learn each lens's likelihood from its bank, and validate it."""
+    settings = o.settings_from(locals())
+    names = o.lens_names(settings, subset)
+    if settings.without and not subset:
+        known = quadpk.load_lenses(settings.lenses, settings.sample, settings.without)
+        names = [lens.name for lens in known]
+    display.emulators(quadpk.train_emulators(folder, names, settings.train, progress=True))
+
+
+@app.command()
+def report(folder: o.Folder) -> None:
+    """Write report.html again, and its figures as PDF."""
+    print(f"Wrote {quadpk.write_report(folder)}")
+
+
+@app.command()
+def export(folder: o.Folder) -> None:
+    """Write a result's chains as CSV and for GetDist, and its P(k) band with its covariance."""
+    for path in quadpk.export_result(folder):
+        print(f"Wrote {path}")
+
+
+@app.command()
+def verify(
+    folder: o.Folder,
+    rows: Annotated[int, typer.Option(help="Rows of each bank; each takes seconds.")] = 2,
+    seed: int = 0,
+) -> None:
+    """Re-trace a random sample of each bank in lenstronomy, and report the differences."""
+    audits = quadpk.verify_banks(folder, rows=rows, seed=seed, progress=True)
+    display.audits(audits)
+    if not all(audit.passed for audit in audits):
+        raise typer.Exit(FAILED_CHECK_EXIT)
+
+
+def _conclude(result: Any) -> None:
+    display.result(result)
+    if not result.converged:
+        raise typer.Exit(NOT_CONVERGED_EXIT)
