@@ -148,6 +148,8 @@ def test_a_spectrum_as_people_save_it(tmp_path, saved):
         (rows(K[K < 10], K[K < 10] ** 0), {}, r"k: runs from 0.001 to 9.\d+/Mpc"),
         (CLEAN + "2e3 nan\n", {}, "line 401: power: 'nan' is not a finite number"),
         ("1e-4 nan\n" + CLEAN, {}, "line 1: power"),
+        ("NaN 1\n" + CLEAN, {}, "line 1: k: 'NaN'"),
+        (CLEAN + "#DIV/0! 1\n", {}, "line 401: k: '#DIV/0!'"),
         (CLEAN + "2e3 -1\n", {}, "line 401: power: is negative"),
         (CLEAN + "1e3 2\n", {}, "comes twice"),
         (rows(K, K**0, K**0), {}, "column: it has 3"),
@@ -155,7 +157,7 @@ def test_a_spectrum_as_people_save_it(tmp_path, saved):
         (CLEAN, {"quantity": "primordial"}, "times ΛCDM on large scales"),
         ("\n\n", {}, "is empty"),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_a_wrong_table_names_the_file_field_and_cause(tmp_path, text, options, message):
     with pytest.raises(QuadpkError, match=f"pk.dat: .*{message}"):

@@ -76,6 +76,8 @@ def import_bank(
     rows = {name: _parameter(source, columns, theirs[name], name, bounds) for name, bounds in ranges.items()}
     fluxes = abs(fluxes[:, [[x.lower() for x in images].index(label.lower()) for label in lens.labels]])
     solved = (np.isfinite(fluxes) & (fluxes > 0)).all(axis=1) & (columns.get("solved", 1) != 0)
+    if not solved.any():
+        raise QuadpkError(f"{source}: has no solved row with four fluxes.")
     rows |= {"row": np.arange(len(solved)), "solved": solved}
     rows |= dict(zip(MAGNIFICATIONS, np.where(solved, fluxes.T, np.nan).astype(np.float32)))
     rows["log_proposal"] = np.full(

@@ -1,5 +1,6 @@
 """One lens's measurements and priors. Angles are in arcsec, about the lens galaxy."""
 
+import re
 from itertools import combinations, pairwise
 from math import dist
 from typing import Annotated, Any, Literal, Self
@@ -202,7 +203,7 @@ class Source(Record):
 
 
 class Lens(Record):
-    name: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_+.-]{0,63}$")]  # it names a folder
+    name: str
     full_name: str = ""
     references: dict[str, str] = Field(default_factory=dict)
     notes: str = ""
@@ -238,6 +239,16 @@ class Lens(Record):
                 )
         usual_radius = round(radius, 3) if 0.1 <= radius <= MAX_OFFSET_ARCSEC else 1.0
         return {"einstein_radius": usual_radius, "log10_host_mass": _USUAL_HOST, **fields}
+
+    @field_validator("name")
+    @classmethod
+    def _fit_for_a_folder(cls, name: str) -> str:
+        if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_+.-]{0,63}", name):
+            raise ValueError(
+                f"{name!r:.70} will name a folder, so use up to 64 plain letters, digits and _+.-, starting with "
+                "a letter or digit. full_name takes any text"
+            )
+        return name
 
     @field_validator("shear")
     @classmethod

@@ -99,6 +99,12 @@ def read_spectrum(
     return TabulatedSpectrum(k, ratio)
 
 
+def _is_mistyped(cells: list[str], width: int) -> bool:
+    """Whether a row above the first good one is data too, and no heading."""
+    numeric = re.fullmatch(r"nan|[-+]?inf\w*|n/?a|#.*|.*\d.*", cells[0], re.I)
+    return bool(numeric) and len(cells) <= width and any(map(is_number, cells))
+
+
 def _columns(table: Table, k_unit: KUnit, column: int | None) -> tuple[np.ndarray, np.ndarray]:
     rows = [Row(row.line, [cell for cell in row.cells if cell]) for row in table.rows]  # tabs may only align
     starts = (
@@ -107,10 +113,8 @@ def _columns(table: Table, k_unit: KUnit, column: int | None) -> tuple[np.ndarra
     first = next(starts, None)
     if first is None:
         raise QuadpkError(f"{table.path}: has no row of numbers, k and then the power.")
-    while (
-        first and len(rows[first - 1].cells) == len(rows[first].cells) and is_number(rows[first - 1].cells[0])
-    ):
-        first -= 1  # a mistyped row is no heading
+    while first and _is_mistyped(rows[first - 1].cells, len(rows[first].cells)):
+        first -= 1
     headings, rows, width = rows[:first], rows[first:], len(rows[first].cells)
     text = " ".join([*table.comments, *(cell for row in headings for cell in row.cells)])
     stated = {"h/Mpc": r"\bk\s*/\s*h\b|\bk\W+h\s*/?\s*Mpc", "1/Mpc": r"\bk\W+(1\s*/\s*Mpc|Mpc\W*-1)"}

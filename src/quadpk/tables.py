@@ -11,6 +11,7 @@ from .errors import QuadpkError
 from .records import read_limited
 
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+_COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])")  # but not a spreadsheet's error
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
 
@@ -29,10 +30,11 @@ class Table:
         if decoded is None:
             raise QuadpkError(f"{path}: is not a text table. Save it as CSV.")
         lines = [line.strip(" ") for line in str(decoded).replace("−", "-").replace("\xa0", " ").splitlines()]
-        self.comments = [line.lstrip("# ") for line in lines if line.startswith("#")]
-        lines = ["" if line.startswith("#") else line for line in lines]
-        middle = [re.sub(r'"[^"]*"', "", line) for line in lines if line.strip()]
-        separator = next((mark for mark in "\t;|," if middle and mark in middle[len(middle) // 2]), " ")
+        self.comments = [line.lstrip("# ") for line in lines if _COMMENT.match(line)]
+        lines = ["" if _COMMENT.match(line) else line for line in lines]
+        bare = [re.sub(r'"[^"]*"', "", line) for line in lines if line.strip()][:1000]
+        counts = {mark: sum(mark in line for line in bare) for mark in "\t;|,"}
+        separator = max("\t;|,", key=counts.__getitem__) if 3 * max(counts.values()) > len(bare) else " "
         reader = csv.reader((line + "\n" for line in lines), delimiter=separator, skipinitialspace=True)
         try:
             rows = [Row(reader.line_num, _trimmed(cells)) for cells in reader]
