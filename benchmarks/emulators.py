@@ -4,8 +4,8 @@
     python benchmarks/emulators.py out/study
 
 Errors are rms over the points of runs/truth.json, after one constant for each lens is removed and
-the truth's own variance is subtracted. With --joint, a run folder of all eleven lenses, points are
-split by whether its joint ln L is within 6 of its peak.
+the truth's own variance is subtracted. Points are split by whether the shipped emulators' joint ln L
+is within 6 of its peak.
 """
 
 import argparse
@@ -19,7 +19,7 @@ from populations import prior_draw
 from sklearn.model_selection import GroupKFold
 from truth import FILE, log_likelihoods
 
-from quadpk import TrainSettings, load_emulators, open_banks
+from quadpk import TrainSettings, open_banks, shipped_emulators
 from quadpk.emulator import kde
 from quadpk.emulator.fitting import fit_emulator
 from quadpk.emulator.likelihood import over_rows, to_unit_box
@@ -80,18 +80,17 @@ def rms(parts, chosen):
     return f"{np.sqrt(max(np.average(excess, weights=weights), 0)):.3f}" if len(excess) else "–"
 
 
-def near_peak(folder, q_s):
+def near_peak(q_s):
     rng = np.random.default_rng(0)
     prior = [list(prior_draw(rng).values()) for _ in range(1000)]
-    joint = sum(emulator.log_likelihood(np.vstack([q_s, prior])) for emulator in load_emulators(folder))
+    joint = sum(emulator.log_likelihood(np.vstack([q_s, prior])) for emulator in shipped_emulators())
     return joint[: len(q_s)] > joint.max() - 6
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder")
-    parser.add_argument("--joint")
-    parser.add_argument("--sizes", type=int, nargs="+", default=[30_000, 100_000, 300_000, 1_000_000])
+    parser.add_argument("--sizes", type=int, nargs="*", default=[30_000, 100_000, 300_000, 1_000_000])
     parser.add_argument("--kinds", nargs="+", default=["neural", "gp", "kde"])
     options = parser.parse_args()
     torch.set_num_threads(1)
@@ -100,18 +99,24 @@ def main():
         np.array([list(point.values()) for point in truth["points"]]),
         open_banks(options.folder, truth["lenses"]),
     )
-    near = near_peak(options.joint, q_s) if options.joint else np.ones(len(q_s), bool)
+    near = near_peak(q_s)
     print(f"{near.sum()} of {len(near)} points are near the peak.")
     table("rows", "emulator", *(bank.lens.name for bank in banks), "near the peak", "elsewhere")
-    for size in options.sizes:
-        found = [predictions(bank, size, options.kinds, q_s) for bank in banks]
+    shipped = {
+        emulator.lens.name: emulator.log_likelihood(q_s) for emulator in shipped_emulators(truth["lenses"])
+    }
+    for size in [0, *options.sizes]:
+        found = [
+            predictions(bank, size, options.kinds, q_s) if size else {"neural": shipped[bank.lens.name]}
+            for bank in banks
+        ]
         for kind in found[0]:
             parts = [
                 excess_variances(x[kind], *log_likelihoods(truth["lenses"][b.lens.name]), near)
                 for x, b in zip(found, banks)
             ]
             cells = [*(rms([part], near) for part in parts), rms(parts, near), rms(parts, ~near)]
-            row(f"{size:,}", kind, *cells)
+            row(f"{size:,}" if size else "shipped", kind, *cells)
 
 
 if __name__ == "__main__":

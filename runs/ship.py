@@ -24,7 +24,8 @@ LIGHTEST_SHOWN_MSUN = 1e7
 
 def ship_emulators(run_file, run_folder):
     settings = quadpk.load_run(run_file)
-    for emulator in quadpk.load_emulators(run_folder, quadpk.shipped_lenses(settings.sample)):
+    lenses = quadpk.load_lenses(settings.lenses, settings.sample, settings.without)
+    for emulator in quadpk.load_emulators(run_folder, [lens.name for lens in lenses]):
         made = emulator.lens, emulator.physics, emulator.training
         if made != (
             quadpk.load_lens(emulator.lens.name, settings.sample),

@@ -6,6 +6,9 @@ stores its density, so any estimator can undo the choice.
 
 The lean proposal suits a large sample, which rules out high power many times over. It spends few
 rows there or in the rest of the box, where they are also the slowest to simulate.
+
+The deep proposal suits a lens whose fluxes need halos. At low power hardly any row fits it, yet
+that is where it sets the lower limit, so half of the rows go there.
 """
 
 from dataclasses import dataclass
@@ -19,9 +22,10 @@ from ..halo_model import Q_S_BOX, Bounds
 from ..theory import spectrum
 from ..theory.mapping import HaloMap
 
-_SHEET_SHARES = {"focused": 0.75, "lean": 0.92}
+_SHEET_SHARES = {"focused": 0.75, "lean": 0.92, "deep": 0.92}
 _KERNELS = 96
-_LEAN_ABOVE, _LEAN_KEEPS_ONE_IN = 3.0, 4  # of spectra with this many times ΛCDM's power at 25/Mpc
+_LEAN_KEEPS_ONE_IN = 4  # of the spectra with over three times ΛCDM's power at 25/Mpc
+_DEEP_COPIES = (5, 2, 1)  # of those more than 0.5 dex below it, those within, and those above
 
 
 @dataclass(frozen=True)
@@ -71,14 +75,16 @@ def make_proposal(parameters: Bounds, kind: str) -> Proposal:
 
 @cache
 def _sheet(kind: str) -> tuple[np.ndarray, np.ndarray]:
-    """q_s at an even spread of prior draws, which if focused lean to its corners, whose intervals are reported too."""
+    """q_s at an even spread of prior draws, which mostly lean to its corners, whose intervals are reported too."""
     spread = np.arange(0.5, _KERNELS)[:, None] * np.sqrt([2, 3, 5, 7, 11]) % 1  # a Kronecker sequence
-    steps = np.cos(np.pi * spread[:, :3]) if kind == "focused" else 1 - 2 * spread[:, :3]
+    steps = np.cos(np.pi * spread[:, :3]) if kind != "lean" else 1 - 2 * spread[:, :3]
     q_p = spectrum.LCDM - steps * spectrum.PRIOR_HALF_WIDTHS[1.0]
+    log_power, copies = spectrum.log_power_ratio(q_p, [25.0], 1.0)[:, 0], np.ones(_KERNELS, int)
     if kind == "lean":
-        high = np.exp(spectrum.log_power_ratio(q_p, [25.0], 1.0)[:, 0]) > _LEAN_ABOVE
-        kept = ~high | (np.cumsum(high) % _LEAN_KEEPS_ONE_IN == 0)
-        q_p, spread = q_p[kept], spread[kept]
+        copies[(log_power > np.log(3)) & (np.cumsum(log_power > np.log(3)) % _LEAN_KEEPS_ONE_IN > 0)] = 0
+    if kind == "deep":
+        copies = np.take(_DEEP_COPIES, np.digitize(log_power / np.log(10), [-0.5, 0.5]))
+    q_p, spread = q_p.repeat(copies, axis=0), spread.repeat(copies, axis=0)
     halo_map = HaloMap()
     ratios = np.exp(spectrum.log_power_ratio(q_p, halo_map.k_per_mpc, 1.0))
     mapped = halo_map(ratios, 2 * spread[:, 3] - 1, spread[:, 4])

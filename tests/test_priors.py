@@ -80,7 +80,8 @@ def test_rows_lenses_seeds_and_quantities_share_no_draws():
 
 
 @pytest.mark.parametrize(
-    ("proposal", "fixed"), [("focused", {}), ("focused", {"beta": 1.0, "sigma_sub": 0.05}), ("lean", {})]
+    ("proposal", "fixed"),
+    [("focused", {}), ("focused", {"beta": 1.0, "sigma_sub": 0.05}), ("lean", {}), ("deep", {})],
 )
 def test_stored_proposal_density_undoes_the_proposal(proposal, fixed):
     columns, _ = priors("WGD2038", proposal=proposal, fixed=fixed).draw(range(80_000))

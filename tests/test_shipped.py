@@ -19,15 +19,20 @@ from quadpk.inference.q_s_route import MIDDLE
 QUICK = ["PG1115", "WGD2038", "PSJ1606"]
 
 
-@pytest.mark.parametrize("folder", sorted((DATA / "emulators").iterdir()), ids=lambda folder: folder.name)
-def test_each_set_is_what_its_run_file_makes(folder):
-    run = quadpk.load_run(ROOT / "runs" / f"{folder.name}.toml")
-    emulators = shipped_emulators((), run.sample, run.preset, run.simulate.halo_model)
-    assert [emulator.lens for emulator in emulators] == quadpk.load_lenses(sample=run.sample)
-    for emulator in emulators:
-        assert (emulator.physics, emulator.training) == (run.simulate.physics, run.train)
-        assert emulator.validation.rows >= run.simulate.realizations
-        assert emulator.has_density
+def test_each_is_what_a_run_file_makes():
+    made = []
+    for file in [*ROOT.glob("runs/gilman2022*.toml"), *ROOT.glob("runs/jwst*.toml")]:
+        run = quadpk.load_run(file)
+        emulators = shipped_emulators(
+            run.lenses, run.sample, run.preset, run.simulate.halo_model, run.without
+        )
+        for emulator in emulators:
+            assert emulator.lens == quadpk.load_lens(emulator.lens.name, run.sample)
+            assert (emulator.physics, emulator.training) == (run.simulate.physics, run.train)
+            assert emulator.validation.rows == run.simulate.realizations
+            assert emulator.has_density
+        made += emulators
+    assert len(made) == len(list(DATA.glob("emulators/*/*.json"))) == 2 * 11 + 2 * 28
 
 
 def test_they_are_small():

@@ -47,7 +47,7 @@ class _Drawing(Record):
     fixed: dict[str, float] = Field(default_factory=dict)
     concentration_law: ConcentrationLaw = "default"
     position_tolerance: Literal["default", "paper"] = "default"
-    proposal: Literal["focused", "lean", "uniform"] = "focused"
+    proposal: Literal["focused", "lean", "deep", "uniform"] = "focused"
     theory: Theory | None = None  # for a halo model that is a family of spectra
 
 
