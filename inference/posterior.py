@@ -10,6 +10,7 @@ import xarray as xr
 
 from .. import __version__
 from ..emulator.joint import JointLikelihood
+from ..errors import QuadpkError
 from ..halo_model import Q_S_BOX
 from ..models import HALO_MODES
 from ..result import FORMAT_VERSION, POSTERIOR_FILE, RESULT_FILES, SUMMARY_FILE, Result
@@ -46,6 +47,8 @@ def sample_posterior(
         Path(out or (source if isinstance(source, str | Path) else DEFAULT_OUT)),
     )
     model = Model.of(emulators, settings)
+    if model.family and not set(model.family.parameters) & set(model.sampled):
+        raise QuadpkError("infer.priors: they fix the whole spectrum. `quadpk score` gives its likelihood.")
     inputs = fingerprint(
         [__version__, model.settings.model_dump(), [emulator.fingerprint for emulator in emulators]]
     )

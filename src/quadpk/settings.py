@@ -230,9 +230,11 @@ def _overridden(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str
 def load_run(path: str | Path | None = None, overrides: Mapping[str, Any] | None = None) -> RunSettings:
     """Read a run file. Overrides that are None are ignored. The files that it names are relative to it."""
     fields = {} if path is None else _beside(Path(path).parent, read_toml(Path(path)))
-    if path is not None:
-        RunSettings.checked(fields, path)
-    return RunSettings.checked(_overridden(fields, overrides or {}), "options")
+    try:
+        return RunSettings.checked(_overridden(fields, overrides or {}), "options")
+    except QuadpkError:
+        RunSettings.checked(fields, path)  # if the fault is the file's own, name the file
+        raise
 
 
 def _beside(folder: Path, value: Any) -> Any:
