@@ -16,7 +16,7 @@ from .checkpoint import Checkpoint
 from .likelihood import Emulator
 from .store import emulators_folder, load_emulator, save_emulator
 
-_MOST_ROWS_AT_ONCE = 12_000_000  # about 3 GB
+_MOST_ROWS_AT_ONCE = 12_000_000  # about 2.5 GB
 
 
 def train_emulators(

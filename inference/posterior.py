@@ -13,7 +13,7 @@ from ..emulator.joint import JointLikelihood
 from ..errors import QuadpkError
 from ..halo_model import Q_S_BOX
 from ..models import HALO_MODES
-from ..result import FORMAT_VERSION, POSTERIOR_FILE, RESULT_FILES, SUMMARY_FILE, Result
+from ..result import FORMAT_VERSION, POSTERIOR_FILE, REPORT_FILE, RESULT_FILES, SUMMARY_FILE, Result
 from ..settings import InferSettings
 from ..storage import atomic, fingerprint, set_aside, write_json
 from ..theory.mapping import MAPPED
@@ -60,7 +60,7 @@ def sample_posterior(
     groups, summary = _infer(model, JointLikelihood(emulators), progress)
     stamp = {"format_version": FORMAT_VERSION, "quadpk_version": __version__, "inputs": inputs}
     groups["posterior"].attrs = stamp | {"inference_library": "numpyro"}
-    moved = set_aside(out, RESULT_FILES)
+    moved = set_aside(out, RESULT_FILES if earlier else (POSTERIOR_FILE, REPORT_FILE))
     with atomic(out / POSTERIOR_FILE) as hidden:
         xr.DataTree.from_dict(groups).to_netcdf(hidden, engine="h5netcdf")
     write_json(out / SUMMARY_FILE, stamp | summary)

@@ -1,5 +1,6 @@
 """ArviZ's diagnostic plots."""
 
+import warnings
 from typing import Any
 from unittest import mock
 
@@ -17,7 +18,8 @@ _MOST_SHOWN = 5
 def _arviz_figure(plot: Any, result: Result, size_in: tuple[float, float], **options: Any) -> Figure:
     # ArviZ 0.23 would compile a histogram with numba, which is slower here and needs a writable cache.
     with plt.ioff(), mock.patch.object(getattr(arviz, "Numba", mock.Mock()), "numba_flag", False):
-        plot(arviz.from_netcdf(result.folder / POSTERIOR_FILE), backend="matplotlib", **options)
+        with warnings.catch_warnings(action="ignore"):  # about ArviZ's own use of its libraries
+            plot(arviz.from_netcdf(result.folder / POSTERIOR_FILE), backend="matplotlib", **options)
         figure = plt.gcf()
         plt.close(figure)
     figure.set(size_inches=size_in, dpi=DPI, layout_engine="constrained")
