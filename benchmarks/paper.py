@@ -3,7 +3,7 @@
     quadpk run runs/gilman2022-paper.toml --out out/paper
     python benchmarks/paper.py out/paper [SECTION ...] [--published FILE.npz]
 
-The sections are tolerances, numbers, suspects and steps. FILE.npz has the authors' `likelihood` on
+The sections are tolerances, numbers, suspects, concentration and steps. FILE.npz has the authors' `likelihood` on
 20 bins of n_s, a_run and b_run; with it, `numbers` also draws docs/figures/paper.png.
 """
 
@@ -45,6 +45,7 @@ PUBLISHED_TOLERANCES = {
     "WGDJ0405": (8.92e6, 0.050),
     "RXJ1131": (7.83e6, 0.044),
 }
+SQUARED_WIDTH = kde.PAPER_WIDTH**2 * (kde.NOISE_DRAWS * kde.KEPT) ** (-1 / 9)
 POINTS = 2**13
 FIGURE = Path(__file__).parents[1] / "docs" / "figures" / "paper.png"
 
@@ -141,6 +142,24 @@ def on_grid_ends(halos):
     return from_unit_box(Q_S_BOX, (0.5 + (kde.BINS - 1) * to_unit_box(Q_S_BOX, halos)) / kde.BINS)
 
 
+def mismatched(rxj1131):
+    """Its model ratios to B, set against measured ratios to A."""
+    photometry = rxj1131.photometry.model_copy(update={"values": {"A": 0.61, "C": 0.73}})
+    return rxj1131.model_copy(update={"photometry": photometry})
+
+
+def concentration(paper, _):
+    others = [e for e in paper.emulators if e.lens.name != "RXJ1131"]
+    (rxj1131,) = (e for e in paper.emulators if e.lens.name == "RXJ1131")
+    table("log10 c8 with ΛCDM priors", *HEADINGS)
+    for title, emulators in {
+        "RXJ1131 dropped": others,
+        "its ratios mismatched": [*others, paper.refitted(rxj1131, lens=mismatched(rxj1131.lens))],
+        "KDE's factor squared": [paper.refitted(e, SQUARED_WIDTH) for e in paper.emulators],
+    }.items():
+        row(title, *cells(paper.integral(emulators, model="halos-lcdm").reported()))
+
+
 def suspects(paper, _):
     def show(title, integral, without=None):
         row(title, *cells(integral.reported(without=without)))
@@ -165,8 +184,7 @@ def suspects(paper, _):
             f"RXJ1131's images read as {''.join('ABCD'[i] for i in order)} (tolerance {tolerance:.3f})",
             *cells(found),
         )
-    mixed = lens.photometry.model_copy(update={"values": {"A": 0.61, "C": 0.73}})
-    mixed = lens.model_copy(update={"photometry": mixed})
+    mixed = mismatched(lens)
     mismatch = with_rxj1131(lens=mixed)
     show(
         f"RXJ1131's A/B and C/B set against the measured B/A and C/A (tolerance {paper.tolerance(mixed):.3f})",
@@ -184,9 +202,8 @@ def suspects(paper, _):
         show(f"β × {factor}", paper.integral(move=lambda halos, factor=factor: halos * [1, factor, 1, 1, 1]))
     for k_max in (1e3, 1e5):
         show(f"k_max = {k_max:g}", paper.integral(k_max=k_max))
-    factor = kde.PAPER_WIDTH * (kde.NOISE_DRAWS * kde.KEPT) ** (-1 / 9)
     narrower = {
-        "KDE's factor squared (0.54 as wide)": kde.PAPER_WIDTH * factor,
+        "KDE's factor squared (0.54 as wide)": SQUARED_WIDTH,
         "KDE 0.75 as wide": kde.PAPER_WIDTH * 0.75**2,
     }
     for title, width in narrower.items():
@@ -226,7 +243,9 @@ def steps(paper, _):
 
 
 def main():
-    sections = {section.__name__: section for section in (tolerances, numbers, suspects, steps)}
+    sections = {
+        section.__name__: section for section in (tolerances, numbers, suspects, concentration, steps)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder")
     parser.add_argument("sections", nargs="*")

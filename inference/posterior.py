@@ -1,6 +1,7 @@
 """The infer stage: from emulators to `posterior.nc` and `summary.json`."""
 
 from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -77,26 +78,39 @@ def _with_derived(model: Model, quantiles: np.ndarray) -> tuple[dict[str, np.nda
     return draws, held
 
 
+def _integrals(model: Model, joint: JointLikelihood) -> tuple[Integral, dict[str, Any], np.ndarray | None]:
+    """All that needs no chain."""
+    is_mapped = model.family and model.route
+    return (
+        Integral.over_prior(model, joint),
+        summaries.sensitivity(model, joint) if is_mapped else {},
+        summaries.halo_posteriors(model, joint) if is_mapped and model.box == Q_S_BOX else None,
+    )
+
+
 def _infer(
     model: Model, joint: JointLikelihood, progress: bool
 ) -> tuple[dict[str, xr.Dataset], dict[str, Any]]:
     settings, size = model.settings, len(model.sampled)
-    quantiles, statistics = sample_chains(
-        partial(model.numpyro_model, joint),
-        size,
-        [()] * settings.chains,
-        warmup=settings.warmup,
-        draws=settings.draws,
-        seed=settings.seed,
-        progress=progress,
-    )
+    with ThreadPoolExecutor(1) as pool:  # NUTS leaves a core idle while it compiles
+        integrals = pool.submit(_integrals, model, joint)
+        quantiles, statistics = sample_chains(
+            partial(model.numpyro_model, joint),
+            size,
+            [()] * settings.chains,
+            warmup=settings.warmup,
+            draws=settings.draws,
+            seed=settings.seed,
+            progress=progress,
+        )
+        integral, sensitivity, halo_draws = integrals.result()
     draws, held = _with_derived(model, quantiles.reshape(-1, size))
     groups = {
         "posterior": _dataset(draws, settings.chains),
         "sample_stats": _dataset(statistics, settings.chains),
         "prior": _dataset(_with_derived(model, model.quasi_random_quantiles(_PRIOR_DRAWS))[0], 1),
     }
-    integral, reported_k = Integral.over_prior(model, joint), REPORTED_K_PER_MPC if model.family else ()
+    reported_k = REPORTED_K_PER_MPC if model.family else ()
     halos = np.column_stack([draws[name] for name in model.box])[:: max(len(held) // _PREDICTIVE_DRAWS, 1)]
     summary: dict[str, Any] = {
         "headline": {"name": model.headline, "prior_divided": divides_prior(model), **integral.reported()},
@@ -118,12 +132,12 @@ def _infer(
         },
     }
     if model.family and model.route:
-        summary["sensitivity"] = summaries.sensitivity(model, joint)
+        summary["sensitivity"] = sensitivity
         if model.physics.concentration_law == "default":
             summary["beyond_tolerance"] = np.mean(model.misfit_dex(draws) > TOLERANCE_DEX)
-        if model.box == Q_S_BOX:
+        if halo_draws is not None:
             axes = {"mode": list(HALO_MODES), "kind": ["prior", "posterior"], "parameter": list(Q_S_BOX)}
-            q_s = (("mode", "kind", "sample", "parameter"), summaries.halo_posteriors(model, joint))
+            q_s = (("mode", "kind", "sample", "parameter"), halo_draws)
             groups["constant_data"] = xr.Dataset({"q_s": q_s}, axes)
     return groups, summary
 

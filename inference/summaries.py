@@ -19,7 +19,7 @@ from .model import SHOWN_K_PER_MPC, Model
 
 _BAND_END_PER_MPC = 70.0
 _BINS = 40
-_VARIANT_POINTS, _HALO_POINTS, _HALO_DRAWS = 2**13, 2**14, 8000
+_VARIANT_POINTS, _HALO_POINTS, _HALO_DRAWS = 2**12, 2**14, 8000
 _OFFSET_ENDS = {
     "slopes from light halos": ("slope_offset", -1),
     "slopes from heavy halos": ("slope_offset", 1),
