@@ -2,7 +2,7 @@
 
 quadpk simulate runs/MG0414-radio.toml -n 50000 --out out/radio
 quadpk train out/radio
-python benchmarks/results.py [--radio out/radio]
+python benchmarks/results.py [SAMPLE ...] [--radio out/radio] [--wdm out/jwst-wdm]
 """
 
 import argparse
@@ -63,10 +63,10 @@ def sample(name, radio):
         )
 
 
-def warm():
+def warm(folder):
     table("Σ_sub", "lenses", "peak", "10:1 limit", "97.5th percentile")
     for without in ([], ["anomalous"], ["placeholder-redshift"]):
-        emulators = quadpk.shipped_emulators(sample="jwst", halo_model="wdm", without=without)
+        emulators = quadpk.load_emulators(folder, without=without)
         for sigma_sub in (0.025, 0.05):
             found = integral(emulators, sigma_sub=sigma_sub)
             curve = summaries.densities(found)
@@ -82,11 +82,14 @@ def warm():
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sections", nargs="*", default=["gilman2022", "jwst", "wdm"])
+    parser.add_argument("sections", nargs="*", default=["gilman2022", "jwst"])
     parser.add_argument("--radio", help="a run folder with MG0414 at its radio positions")
+    parser.add_argument("--wdm", help="the run folder of runs/jwst-wdm.toml")
     options = parser.parse_args()
     for section in options.sections:
-        warm() if section == "wdm" else sample(section, options.radio)
+        sample(section, options.radio)
+    if options.wdm:
+        warm(options.wdm)
 
 
 if __name__ == "__main__":

@@ -5,21 +5,19 @@ from pathlib import Path
 
 from ..catalogue import DATA, lens_file, load_lenses
 from ..errors import QuadpkError
-from ..models import Q_S
 from ..settings import Preset, Sample
 from .likelihood import Emulator
 from .store import load_emulator
 
 
-def shipped_folder(sample: str, preset: Preset = "default", halo_model: str = Q_S) -> Path:
-    return DATA / "emulators" / "-".join([sample, *({preset, halo_model} - {"default", Q_S})])
+def shipped_folder(sample: str, preset: Preset = "default") -> Path:
+    return DATA / "emulators" / (sample if preset == "default" else f"{sample}-{preset}")
 
 
 def shipped_emulators(
     lenses: Iterable[str] = (),
     sample: Sample = "gilman2022",
     preset: Preset = "default",
-    halo_model: str = Q_S,
     without: Iterable[str] = (),
 ) -> list[Emulator]:
     """Those of the named lenses, or of the whole sample."""
@@ -28,11 +26,10 @@ def shipped_emulators(
     emulators = []
     for lens in sorted(load_lenses(names, sample, without), key=lambda lens: lens.name):
         file = files.get(lens.name) or lens_file(lens.name, sample)
-        path = shipped_folder(file.parent.name, preset, halo_model) / f"{lens.name}.json"
+        path = shipped_folder(file.parent.name, preset) / f"{lens.name}.json"
         if not (file.is_relative_to(DATA) and path.exists()):
             raise QuadpkError(
-                f"No emulator ships for {lens.name} with preset {preset} and halo model {halo_model}. "
-                "Make one with `quadpk run`."
+                f"No emulator ships for {lens.name} with preset {preset}. Make one with `quadpk run`."
             )
         emulators.append(load_emulator(path))
     return emulators

@@ -33,7 +33,7 @@ def ship_emulators(run_file, run_folder):
             settings.train,
         ):
             sys.exit(f"{emulator.lens.name} was not made by {run_file}.")
-        save_emulator(emulator, shipped_folder(settings.sample, settings.preset, emulator.physics.halo_model))
+        save_emulator(emulator, shipped_folder(settings.sample, settings.preset))
 
 
 def ship_sightline():

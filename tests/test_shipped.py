@@ -21,18 +21,16 @@ QUICK = ["PG1115", "WGD2038", "PSJ1606"]
 
 def test_each_is_what_a_run_file_makes():
     made = []
-    for file in [*ROOT.glob("runs/gilman2022*.toml"), *ROOT.glob("runs/jwst*.toml")]:
+    for file in [*ROOT.glob("runs/gilman2022*.toml"), ROOT / "runs" / "jwst.toml"]:
         run = quadpk.load_run(file)
-        emulators = shipped_emulators(
-            run.lenses, run.sample, run.preset, run.simulate.halo_model, run.without
-        )
+        emulators = shipped_emulators(run.lenses, run.sample, run.preset, run.without)
         for emulator in emulators:
             assert emulator.lens == quadpk.load_lens(emulator.lens.name, run.sample)
             assert (emulator.physics, emulator.training) == (run.simulate.physics, run.train)
             assert emulator.validation.rows == run.simulate.realizations
             assert emulator.has_density
         made += emulators
-    assert len(made) == len(list(DATA.glob("emulators/*/*.json"))) == 2 * 11 + 2 * 28
+    assert len(made) == len(list(DATA.glob("emulators/*/*.json"))) == 2 * 11 + 28
 
 
 def test_they_are_small():

@@ -85,9 +85,8 @@ def lens_names(settings: "quadpk.RunSettings", subset: list[str] | None) -> list
 
 def chosen_emulators(folder: Path | None, settings: "quadpk.RunSettings", subset: list[str] | None) -> Any:
     if folder is None:
-        halo_model = settings.simulate.physics.halo_model
         return quadpk.shipped_emulators(
-            subset or settings.lenses, settings.sample, settings.preset, halo_model, settings.without
+            subset or settings.lenses, settings.sample, settings.preset, settings.without
         )
     emulators = quadpk.load_emulators(folder, lens_names(settings, subset), settings.without)
     law, wanted = emulators[0].physics.concentration_law, settings.simulate.concentration_law
