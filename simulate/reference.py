@@ -105,7 +105,9 @@ def _main_deflection(theta: np.ndarray, row: Realization, macromodel: np.ndarray
     if draw["multipole_series"].any():
         from .to_lenstronomy import multipoles  # its closed forms
 
-        for profile, kwargs in multipoles(row, theta_e, angle, {"center_x": centre_x, "center_y": centre_y}):
+        for profile, kwargs in multipoles(
+            row, abs(theta_e), angle, {"center_x": centre_x, "center_y": centre_y}
+        ):
             alpha_x, alpha_y = profile.derivatives(theta.real, theta.imag, **kwargs)
             deflection += alpha_x + 1j * alpha_y
     for x, y, einstein_radius in row.clusters:
