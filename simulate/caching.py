@@ -26,10 +26,7 @@ def cached_entry_point(function: Any) -> Any:
     numba itself notices changes to the function's own file alone.
     """
     constants = [Path(module.__file__ or "") for module in (halo_model, lens, cosmology, halos)]
-    sources = [
-        path for path in sorted(Path(__file__).parent.glob("*.py")) if b"from .lanes" in path.read_bytes()
-    ]
-    sources += [Path(__file__).with_name(name) for name in ("lanes.py", "records.py")]
+    sources = sorted(Path(__file__).parent.glob("*.py"))
     content = b"".join(path.read_bytes() for path in [*sources, *constants])
     function.__qualname__ += "_" + hashlib.sha256(content).hexdigest()[:12]
     compiler = numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
