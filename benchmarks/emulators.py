@@ -24,7 +24,7 @@ from quadpk.emulator import kde
 from quadpk.emulator.fitting import fit_emulator
 from quadpk.emulator.likelihood import over_rows, to_unit_box
 from quadpk.emulator.mean_weight import log_mean_weight
-from quadpk.emulator.weights import Measurement, log_magnifications
+from quadpk.weights import Measurement, log_magnifications
 
 KDE_WIDTHS = np.geomspace(0.03, 3, 11)
 

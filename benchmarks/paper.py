@@ -24,7 +24,6 @@ from quadpk.emulator import density, kde
 from quadpk.emulator.fitting import fit_emulator
 from quadpk.emulator.likelihood import from_unit_box, to_unit_box
 from quadpk.emulator.rows import load_rows
-from quadpk.emulator.weights import Measurement
 from quadpk.halo_model import Q_S_BOX
 from quadpk.inference.figures.parts import regions
 from quadpk.inference.integral import Integral, PriorPoints, percentiles
@@ -33,6 +32,7 @@ from quadpk.plotting import ACCENT, INK, axis_label, new_figure
 from quadpk.settings import available_cores
 from quadpk.simulate.priors import TOLERANCE_IN_SD
 from quadpk.theory import spectrum
+from quadpk.weights import Measurement
 
 # Realizations, and the distance below which the authors kept 3500 of them.
 PUBLISHED_TOLERANCES = {

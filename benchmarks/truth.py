@@ -17,10 +17,10 @@ import numpy as np
 from populations import prior_draw
 
 from quadpk.catalogue import load_lenses
-from quadpk.emulator.weights import Measurement
 from quadpk.settings import Physics, available_cores
 from quadpk.simulate.simulator import Simulator
 from quadpk.storage import write_json
+from quadpk.weights import Measurement
 
 LENSES = ("B1422", "WGDJ0405", "WGD2038", "PSJ1606")
 RUNS = Path(__file__).parents[1] / "runs"

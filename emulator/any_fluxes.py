@@ -12,10 +12,10 @@ import numpy as np
 from ..errors import QuadpkError
 from ..lens import Lens, Photometry
 from ..theory.cosmology import Array
+from ..weights import Measurement
 from .error_quadrature import FAINTEST, error_nodes
-from .likelihood import Emulator
+from .likelihood import Emulator, density_arrays
 from .mean_weight import log_mean_weight
-from .weights import Measurement
 
 
 def with_precision(lens: Lens, precision: float) -> Lens:
@@ -36,7 +36,7 @@ class MockLens:
         self.measurement = Measurement(
             with_precision(emulator.lens, precision) if precision else emulator.lens
         )
-        self.arrays = {name: x for name, x in emulator.arrays.items() if not name.startswith(("gp_", "kde_"))}
+        self.arrays = density_arrays(emulator.arrays)
         if precision:
             self.arrays |= {name: x.astype(np.float32) for name, x in error_nodes(self.measurement).items()}
 

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import ndtri, softmax
 from scipy.stats import qmc
 
-from .weights import Measurement
+from ..weights import Measurement
 
 NODES = 6
 FAINTEST = 0.05  # of a measured ratio; below it a wide error's density is flat, and the models have ended

@@ -10,18 +10,18 @@ from ..bank import Bank
 from ..errors import QuadpkError
 from ..halo_model import Columns
 from ..settings import TrainSettings
+from ..weights import Measurement, effective_sample_size
 from . import kde
 from .checkpoint import Checkpoint
 from .density import LINEAR_WITHIN
 from .error_quadrature import error_nodes
 from .fit_density import fit_density
 from .fit_gp import fit_gp
-from .likelihood import Emulator, over_rows
+from .likelihood import Emulator, density_arrays, over_rows
 from .mean_weight import log_mean_weight
 from .rows import Rows, load_rows
 from .validation import held_out_checks
 from .validation_record import Validation
-from .weights import Measurement, effective_sample_size
 
 MIN_SOLVED_ROWS = 500
 HELD_OUT_SHARE = 0.1
@@ -49,10 +49,8 @@ def fit_emulator(
             f"{bank.folder}: holds only rows near the measured ratios, and a neural density of those would be "
             "wrong. Train it with `--emulator gp` or `--emulator kde`."
         )
-    (rows, drawn, effective_rows_before), measurement = (
-        load_rows(bank, settings, columns),
-        Measurement(bank.lens),
-    )
+    rows, drawn, effective_rows_before, annealed = load_rows(bank, settings, columns)
+    measurement = Measurement(bank.lens)
     if (solved := rows.solved.sum()) < MIN_SOLVED_ROWS:
         raise QuadpkError(
             f"{bank.folder}: has {solved} solved rows{' within train.priors' * bool(settings.priors.given)}, "
@@ -63,6 +61,8 @@ def fit_emulator(
         solved_fraction=rows.solved.mean(),
         effective_rows=effective_sample_size(rows.weights),
         effective_rows_before_narrowing=effective_rows_before,
+        effective_rows_before_annealing=annealed.effective_rows_before if annealed else None,
+        annealing_passes=annealed.passes if annealed else 0,
     )
     _check_reach(bank, measurement, rows.take(slice(1_000_000)))
     emulator = Emulator(
@@ -80,8 +80,9 @@ def fit_emulator(
         np.arange(len(rows.solved)), test_size=held_out_count, random_state=settings.seed
     )
     rows, held_out = map(rows.take, split)
-    density = {name: x for name, x in (earlier or {}).items() if not name.startswith(("gp_", "kde_"))}
-    density = density or fit_density(rows.unit, rows.solved, rows.log_mu, settings.seed, checkpoint)
+    density = density_arrays(earlier or {}) or fit_density(
+        rows.unit, rows.solved, rows.log_mu, settings.seed, checkpoint
+    )
     emulator = replace(emulator, arrays=_single(density | error_nodes(measurement)))
     extra, tolerance = _fit_at_observed(emulator, rows)
     if checkpoint:

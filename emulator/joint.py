@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
 from typing import Any
 
@@ -12,12 +11,12 @@ import numpy as np
 
 from ..catalogue import refuse_twins
 from ..errors import QuadpkError
-from ..settings import available_cores
 from ..theory.cosmology import Array
 from . import kde
+from .chunks import in_chunks
 from .likelihood import Emulator, error_of_sum, log_likelihood_at, to_unit_box
 
-_CHUNK_POINTS, _VECTOR_POINTS = 512, 8
+_VECTOR_POINTS = 8
 _SHARED_PHYSICS = ("halo_model", "theory", "concentration_law", "position_tolerance", "fixed")
 Stacks = list[dict[str, Array]]
 
@@ -31,15 +30,6 @@ def check_combinable(emulators: Sequence[Emulator]) -> None:
                 raise QuadpkError(
                     f"{emulator.lens.name} and {first.lens.name} were simulated with different `{setting}`."
                 )
-
-
-def in_chunks(function: Callable[[np.ndarray], Array], points: np.ndarray) -> np.ndarray:
-    """A compiled function of many points, on every core, in chunks of one size so that it compiles once."""
-    padded = np.pad(points, ((0, -len(points) % _CHUNK_POINTS), (0, 0)), mode="edge").astype(np.float32)
-    first, *others = padded.reshape(-1, _CHUNK_POINTS, points.shape[1])
-    with ThreadPoolExecutor(available_cores()) as pool:
-        parts = [np.asarray(function(first)), *pool.map(lambda chunk: np.asarray(function(chunk)), others)]
-    return np.concatenate(parts)[: len(points)]
 
 
 class JointLikelihood:

@@ -11,7 +11,7 @@ from jax.scipy.special import logsumexp, ndtr, ndtri
 
 from ..errors import QuadpkError
 from ..theory.cosmology import Array
-from .weights import Measurement
+from ..weights import Measurement
 
 BINS = 20
 NOISE_DRAWS = 10

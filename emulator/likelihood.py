@@ -17,11 +17,11 @@ from ..settings import EmulatorKind, Physics, TrainSettings
 from ..storage import fingerprint
 from ..theory.cosmology import Array
 from . import gp, kde
+from .chunks import in_chunks
 from .mean_weight import ensemble_variance, log_mean_weight
 from .validation_record import Validation
 
 _ROUNDING = 1e-5  # of the box's width, for values on its edge in float32
-_BATCH_ROWS = 256
 _whitening = jax.jit(gp.whitening)
 
 
@@ -56,6 +56,11 @@ def from_unit_box(parameters: Bounds, unit: np.ndarray) -> np.ndarray:
     return low + unit * (high - low)
 
 
+def density_arrays(arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Without those that were fitted at the measured fluxes."""
+    return {name: x for name, x in arrays.items() if not name.startswith(("gp_", "kde_"))}
+
+
 def log_likelihood_at(kind: EmulatorKind, arrays: Mapping[str, Array], unit: Array) -> Array:
     if kind == "kde":
         return kde.log_density(arrays, unit) + arrays["kde_log_level"]
@@ -80,17 +85,12 @@ def _over_batch(function: Any, options: tuple[Any, ...], arrays: Mapping[str, Ar
 
 
 def over_rows(function: Any, options: tuple[Any, ...], arrays: Mapping[str, Array], unit: Array) -> Array:
-    """`function(*options, arrays, point)` at each point, in batches of one size so that it compiles once."""
+    """`function(*options, arrays, point)` at each point."""
     rows = unit.reshape(-1, unit.shape[-1])
     if isinstance(unit, jax.core.Tracer):
         return _over_batch(function, options, arrays, rows).reshape(unit.shape[:-1])
-    padded = np.pad(rows, ((0, -len(rows) % _BATCH_ROWS), (0, 0)), mode="edge").astype(np.float32)
-    arrays = jax.device_put(dict(arrays))
-    parts = [
-        _over_batch(function, options, arrays, part)
-        for part in padded.reshape(-1, _BATCH_ROWS, rows.shape[1])
-    ]
-    return np.concatenate(parts)[: len(rows)].reshape(unit.shape[:-1])
+    of_chunk = partial(_over_batch, function, options, jax.device_put(dict(arrays)))
+    return in_chunks(of_chunk, rows).reshape(unit.shape[:-1])
 
 
 @dataclass(frozen=True)

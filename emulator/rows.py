@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..annealed import Annealed, useful_annealing
 from ..bank import MAGNIFICATIONS, Bank
 from ..errors import QuadpkError
 from ..halo_model import Columns
 from ..settings import TrainSettings
+from ..weights import Measurement, effective_sample_size, log_magnifications
 from .likelihood import to_unit_box
-from .weights import Measurement, effective_sample_size, log_magnifications
 
 
 class Rows(NamedTuple):
@@ -24,10 +25,15 @@ class Rows(NamedTuple):
         return Rows(*(column[which] for column in self))
 
 
+def annealing_for(bank: Bank, settings: TrainSettings) -> Annealed | None:
+    return useful_annealing(bank) if settings.takes_annealing else None
+
+
 class Loaded(NamedTuple):
     rows: Rows
     drawn: int  # realizations, with those that narrowing or another program's tolerance left out
     effective_rows_before: float | None  # narrowing
+    annealed: Annealed | None
 
 
 def load_rows(bank: Bank, settings: TrainSettings, columns: Columns | None = None) -> Loaded:
@@ -49,10 +55,15 @@ def load_rows(bank: Bank, settings: TrainSettings, columns: Columns | None = Non
         all_weights.append(rows.weights)
         parts.append(_narrowed(bank, settings, shard, rows, rng) if narrowing else rows)
     weights, origin = np.concatenate(all_weights), bank.physics.imported
-    return Loaded(
+    rows, annealed = (
         Rows(*map(np.concatenate, zip(*parts))),
+        None if columns else annealing_for(bank, settings),
+    )
+    return Loaded(
+        rows._replace(weights=annealed.weights(bank)) if annealed else rows,
         origin.tried if origin and origin.tried else len(weights),
         effective_sample_size(weights) if narrowing else None,
+        annealed,
     )
 
 

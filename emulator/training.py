@@ -14,6 +14,7 @@ from ..settings import TrainSettings, available_cores
 from ..storage import DamagedFileError, fingerprint
 from .checkpoint import Checkpoint
 from .likelihood import Emulator
+from .rows import annealing_for
 from .store import emulators_folder, load_emulator, save_emulator
 
 _MOST_ROWS_AT_ONCE = 12_000_000  # about 2.5 GB
@@ -30,8 +31,7 @@ def train_emulators(
     settings, folder, stop = settings or TrainSettings(), emulators_folder(run_folder), threading.Event()
     banks = open_banks(run_folder, lenses)
     emulators = {bank.lens.name: kept for bank in banks if (kept := _of_same_rows(folder, bank, settings))}
-    current = [emulator.lens for emulator in emulators.values() if emulator.kind == settings.emulator]
-    if stale := [bank for bank in banks if bank.lens not in current]:
+    if stale := [bank for bank in banks if not _is_current(emulators.get(bank.lens.name), bank, settings)]:
         from .fitting import fit_emulator  # torch takes seconds to import
 
         def train(bank: Bank) -> Emulator:
@@ -51,6 +51,14 @@ def train_emulators(
             for emulator in bars.track(pool.map(train, stale), len(stale), description="Training"):
                 emulators[emulator.lens.name] = emulator
     return [emulators[bank.lens.name] for bank in banks]
+
+
+def _is_current(emulator: Emulator | None, bank: Bank, settings: TrainSettings) -> bool:
+    if emulator is None or emulator.validation is None:
+        return False
+    annealed = annealing_for(bank, settings)
+    made = emulator.lens, emulator.kind, emulator.validation.annealing_passes
+    return made == (bank.lens, settings.emulator, annealed.passes if annealed else 0)
 
 
 def _of_same_rows(folder: Path, bank: Bank, settings: TrainSettings) -> Emulator | None:

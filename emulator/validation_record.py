@@ -29,6 +29,8 @@ class Validation(Record):
     solved_fraction: float
     effective_rows: float  # (Σw)²/Σw² of the ABC weights
     effective_rows_before_narrowing: float | None = None
+    effective_rows_before_annealing: float | None = None
+    annealing_passes: int = 0
     held_out_rows: int = 0
     held_out_score: float | None = None  # nats a row that the density gains by knowing the halo parameters
     weight_bins: list[WeightBin] = Field(default_factory=list)
@@ -52,6 +54,11 @@ class Validation(Record):
             found.append(
                 f"its bank is too small: {self.effective_rows:.0f} effective ABC samples of the "
                 f"{ENOUGH_EFFECTIVE_ROWS} wanted. About {self.rows_needed:,} realizations would do"
+                + (
+                    ", annealed again"
+                    if self.annealing_passes
+                    else ", or try `simulate --effective-rows 200`"
+                )
             )
         if self.worst_pull > _WORST_PULL:
             found.append(f"its predicted and observed mean weights differ by {self.worst_pull:.1f}σ")

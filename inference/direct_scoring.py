@@ -5,14 +5,14 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from ..bank import MAGNIFICATIONS
+from ..annealed import best_weights
 from ..catalogue import LensSource, load_lenses
-from ..emulator.weights import Measurement, effective_sample_size
 from ..errors import QuadpkError
 from ..lens import Lens
 from ..settings import SimulateSettings, Theory
 from ..simulate.campaign import simulate_banks
 from ..theory.families import Family
+from ..weights import effective_sample_size
 from .scoring import Score, Spectrum, notes_on, ratio_at
 
 _FEWEST_EFFECTIVE_ROWS = 10
@@ -57,7 +57,7 @@ def _log_mean_weights(
         for bank in simulate_banks(
             folder, lenses, SimulateSettings.checked(dict(settings) | changes, "options"), progress=progress
         ):
-            weights = Measurement(bank.lens).weights(bank.read(["solved", *MAGNIFICATIONS]))
+            weights = best_weights(bank)
             if not (effective_rows := effective_sample_size(weights)):
                 raise QuadpkError(
                     f"{family.name} gave no realization near {bank.lens.name}'s flux ratios. Simulate more."

@@ -15,8 +15,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..emulator import any_fluxes
+from ..emulator.chunks import in_chunks
 from ..emulator.density import MEMBERS, draw_log_magnifications, mixture
-from ..emulator.joint import in_chunks
 from ..emulator.likelihood import Emulator, to_unit_box
 from ..errors import QuadpkError, suggestion
 from ..progress import progress_bars

@@ -84,7 +84,7 @@ class PriorPoints:
     def reported(self, k_per_mpc: float = SHOWN_K_PER_MPC) -> tuple[np.ndarray, np.ndarray]:
         """x, or a halo model's headline, with the factor that turns posterior weights into reported ones."""
         model = self.model
-        x = model.log10_power(self.values, [k_per_mpc])[:, 0] if model.family else self.values[model.headline]
+        x = model.headline_values(self.values, k_per_mpc)
         if not divides_prior(model):
             return x, np.ones(len(x))
         prior = AmplitudePrior.at(k_per_mpc, model)

@@ -9,12 +9,12 @@ import numpy as np
 
 from ..bank import joined
 from ..emulator.likelihood import Emulator
-from ..emulator.weights import log_magnifications
 from ..errors import QuadpkError
 from ..progress import progress_bars
 from ..settings import MAX_REALIZATIONS, available_cores
 from ..simulate.kernel import ensure_cached
 from ..simulate.simulator import Simulator
+from ..weights import log_magnifications
 from .model import Model
 
 _ROUND = 256  # truths drawn at once

@@ -67,8 +67,8 @@ class Model:
             return f"log10_power_{SHOWN_K_PER_MPC}"
         return "log10_c8" if "log10_c8" in self.sampled else self.sampled[0]
 
-    def headline_values(self, values: Values) -> np.ndarray:
-        return self.log10_power(values, [SHOWN_K_PER_MPC])[..., 0] if self.family else values[self.headline]
+    def headline_values(self, values: Values, k_per_mpc: float = SHOWN_K_PER_MPC) -> np.ndarray:
+        return self.log10_power(values, [k_per_mpc])[..., 0] if self.family else values[self.headline]
 
     def quasi_random_quantiles(self, count: int) -> np.ndarray:
         return qmc.Sobol(len(self.sampled), rng=self.settings.seed).random(count).clip(1e-9)

@@ -21,6 +21,5 @@ def emulators_from(source: Source, lenses: Iterable[str] = ()) -> list[Emulator]
     else:
         names = choose(lenses, (emulator.lens.name for emulator in source), "There is no emulator")
         emulators = [emulator for emulator in source if emulator.lens.name in names]
-        check_combinable(source)
     check_combinable(emulators)
     return emulators

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -23,14 +24,16 @@ def write_study(
     )
     if out is not None:
         data, *images = (Path(out) / f"{name}.{suffix}" for suffix in ("json", "png", "pdf"))
-        if not (
-            data.exists()
-            and data.read_text(encoding="utf-8").split()
-            == json.dumps(study, indent=2, ensure_ascii=False).split()
-        ):
+        if _stored(data) != study:
             set_aside(Path(out), [path.name for path in (*images, data)])
         write_json(data, study)
         figure = draw(study)
         for path in images:
             save_figure(figure, path)
     return study
+
+
+def _stored(path: Path) -> Any:
+    with suppress(FileNotFoundError, ValueError):
+        return json.loads(path.read_bytes())
+    return None

@@ -9,12 +9,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from rich.progress import Progress
+
 from ..bank import Bank, banks_folder, joined
 from ..catalogue import LensSource, load_lenses
 from ..errors import QuadpkError
 from ..halo_model import Columns
 from ..progress import progress_bars
 from ..settings import DEFAULT_REALIZATIONS, SimulateSettings
+from .annealing import anneal_bank
 from .workers import Recipe, Workers, simulate_batch, simulator_of, start_workers
 
 SHARD_ROWS = 5000
@@ -69,6 +72,7 @@ def simulate_banks(
 ) -> list[Bank]:
     """Bring each lens's bank under `out` up to `settings.realizations` rows. No lenses means the paper's eleven.
 
+    With `settings.effective_rows`, a bank whose ABC weights have fewer is then annealed.
     The rows are the same whatever the workers, and however often the run is cut and resumed.
     """
     settings = settings or SimulateSettings()
@@ -84,19 +88,27 @@ def simulate_banks(
         )
     for job in jobs:
         job.bank.record_lens()
-    if total:
+    if total or settings.effective_rows:
         with start_workers(settings) as workers, progress_bars(progress) as bars:
-            bar = bars.add_task(
-                "Simulating" if len(jobs) > 1 else f"Simulating {jobs[0].bank.lens.name}", total=total
-            )
-            parts, saved_at = [], time.monotonic()
-            for job, columns, ends_block in _finished_batches(jobs, workers):
-                parts.append(columns)
-                bars.advance(bar, len(columns["row"]))
-                if ends_block or time.monotonic() - saved_at > LONGEST_UNSAVED_S:
-                    job.bank.write(range(parts[0]["row"][0], columns["row"][-1] + 1), joined(parts))
-                    parts, saved_at = [], time.monotonic()
+            if total:
+                _fill(jobs, total, workers, bars)
+            for job in jobs:
+                if settings.effective_rows:
+                    anneal_bank(job.bank, job.recipe, settings.effective_rows, workers, bars)
     return [job.bank for job in jobs]
+
+
+def _fill(jobs: list[_Job], total: int, workers: Workers, bars: Progress) -> None:
+    bar = bars.add_task(
+        "Simulating" if len(jobs) > 1 else f"Simulating {jobs[0].bank.lens.name}", total=total
+    )
+    parts, saved_at = [], time.monotonic()
+    for job, columns, ends_block in _finished_batches(jobs, workers):
+        parts.append(columns)
+        bars.advance(bar, len(columns["row"]))
+        if ends_block or time.monotonic() - saved_at > LONGEST_UNSAVED_S:
+            job.bank.write(range(parts[0]["row"][0], columns["row"][-1] + 1), joined(parts))
+            parts, saved_at = [], time.monotonic()
 
 
 def _finished_batches(jobs: list[_Job], workers: Workers) -> Iterator[tuple[_Job, Columns, bool]]:

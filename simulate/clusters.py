@@ -12,7 +12,7 @@ from ..halo_model import PIVOT_MASS_MSUN
 from . import tnfw
 from .elementary import cos_sin, exp, normal_quantile
 from .lanes import LANE_INDEX, WIDTH, Record, compiled, load, single, sqrt, store, where
-from .randomness import poisson, uniform_lanes
+from .randomness import angle_lanes, poisson, uniform_lanes
 
 SCALE_OVER_EINSTEIN_RADIUS = 0.01
 _STRENGTH = 1 / (SCALE_OVER_EINSTEIN_RADIUS**2 * (np.pi - 2))
@@ -41,7 +41,7 @@ def draw_clusters(
         end = first + counts[image]
         for start in range(first, end + 4, WIDTH):
             radius = draw.cluster_radius * sqrt(uniform_lanes(stream))
-            cos, sin = cos_sin(uniform_lanes(stream) - 0.5)
+            cos, sin = cos_sin(angle_lanes(stream, draw.turns, image))
             log10_mass = draw.cluster_log10_mass + draw.cluster_log10_mass_sd * normal_quantile(
                 uniform_lanes(stream)
             )

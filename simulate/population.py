@@ -33,7 +33,7 @@ from .lanes import (
     total,
     where,
 )
-from .randomness import poisson, seed_stream, uniform_lanes
+from .randomness import angle_lanes, poisson, seed_stream, uniform_lanes
 
 CONCENTRATION_SCATTER = 0.2  # in ln c
 MAX_INFALL_DELAY = 6.0  # in redshift
@@ -145,11 +145,11 @@ def _table_row(table: np.ndarray, row: int, position: Lanes) -> Lanes:
 
 
 @inlined
-def _place(stream: Record, plane: Record, halos: np.ndarray, first: int, end: int) -> None:
+def _place(stream: Record, draw: Record, plane: Record, halos: np.ndarray, first: int, end: int) -> None:
     """Also leaves the plane's scales for `_set_profiles`, which works on many planes at once."""
     for start in range(first, end, WIDTH):
         radius = plane.cone_radius * sqrt(uniform_lanes(stream))
-        cos, sin = cos_sin(uniform_lanes(stream) - 0.5)
+        cos, sin = cos_sin(angle_lanes(stream, draw.turns, start // WIDTH))
         store(halos[tnfw.X], start, plane.axis_x + radius * cos)
         store(halos[tnfw.Y], start, plane.axis_y + radius * sin)
         store(halos[_PIVOT_R200], start, single(plane.pivot_r200))
@@ -301,7 +301,7 @@ def populate(
         for start in range(first, end, _BLOCK):
             stop = min(start + _BLOCK, end)
             _draw_masses(stream, group, halos, start, stop)
-            _place(stream, plane, halos, start, stop)
+            _place(stream, draw, plane, halos, start, stop)
             if group.tidal:
                 _set_infall_concentrations(scene, draw.z_lens, log_c, halos, start, stop)
                 _set_tidal_radii(stream, draw, plane, halos, start, stop)

@@ -6,6 +6,7 @@ can be rebuilt alone, no two share a number, and fixing one quantity leaves the 
 
 import hashlib
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
@@ -21,7 +22,7 @@ from .host import Host
 from .macromodel import epl_series
 from .proposal import make_proposal
 from .randomness import STATE_WORDS
-from .records import DRAW, STARTS
+from .records import DRAW, STARTS, TURNS
 
 A4_RANGE = (-0.01, 0.01)
 START_ELLIPTICITY_RANGE = (-0.2, 0.2)
@@ -39,6 +40,14 @@ _FIXED_LIMITS = {
 _MAX_HALO_PARAMETERS = MAX_PARAMETERS + 1  # a family's, and Σ_sub
 _SEED_DRAWS = STATE_WORDS // 2
 _DRAWS_PER_ROW = 128
+CHANCE = np.dtype(
+    [
+        ("row", "i8"),
+        ("uniforms", "f8", _DRAWS_PER_ROW - _SEED_DRAWS),
+        ("seed", "i4", STATE_WORDS),
+        ("turns", "f4", TURNS),
+    ]
+)
 
 
 class Priors:
@@ -53,7 +62,7 @@ class Priors:
             self.parameters, physics.proposal if isinstance(model, PowerLawHalos) else "uniform"
         )
         self._host = Host(lens)
-        self._key = [physics.seed, *hashlib.sha256(lens.name.encode()).digest()[:8]]
+        self.key = [physics.seed, *hashlib.sha256(lens.name.encode()).digest()[:8]]
         source_distance_pc = 1e6 * PLANCK18.comoving_distance_mpc(lens.z_source) / (1 + lens.z_source)
         self._arcsec_per_pc = ARCSEC_PER_RADIAN / source_distance_pc
 
@@ -84,26 +93,51 @@ class Priors:
             if not low <= value <= high:
                 raise QuadpkError(f"{name} = {value} is outside its range, {low} to {high}.")
 
-    def draw(self, rows: range, given: Columns | None = None) -> tuple[dict[str, np.ndarray], np.ndarray]:
-        """The bank's columns for these rows, and the same draws as the kernel's records. `given` ones are kept."""
+    def chance(self, rows: range) -> np.ndarray:
+        """`CHANCE` records: all that is random about these rows."""
         raw = (
-            np.random.PCG64DXSM(self._key)
+            np.random.PCG64DXSM(self.key)
             .advance(rows.start * _DRAWS_PER_ROW)
             .random_raw((len(rows), _DRAWS_PER_ROW))
         )
-        uniforms = (np.ascontiguousarray(raw[:, _SEED_DRAWS:].T) >> 12) * 2.0**-52 + 2.0**-53
-        draws = np.zeros(len(rows), DRAW)
-        draws["seed"] = raw[:, :_SEED_DRAWS].view(np.int32)
-        columns = self._halo_parameters(uniforms[: _MAX_HALO_PARAMETERS + 1])
+        chance = np.zeros(len(rows), CHANCE)
+        chance["row"], chance["seed"] = np.arange(rows.start, rows.stop), raw[:, :_SEED_DRAWS].view(np.int32)
+        chance["uniforms"] = (raw[:, _SEED_DRAWS:] >> 12) * 2.0**-52 + 2.0**-53
+        return chance
+
+    def draw(
+        self, rows: range | np.ndarray, given: Columns | None = None
+    ) -> tuple[dict[str, np.ndarray], np.ndarray]:
+        """The bank's columns, and the same draws as the kernel's records. `given` ones are kept."""
+        chance = self.chance(rows) if isinstance(rows, range) else rows
+        uniforms, draws = np.ascontiguousarray(chance["uniforms"].T), np.zeros(len(chance), DRAW)
+        draws["seed"], draws["turns"] = chance["seed"], chance["turns"]
+        columns = {"row": chance["row"]} | self._halo_parameters(uniforms[: _MAX_HALO_PARAMETERS + 1])
         supply = iter(uniforms[_MAX_HALO_PARAMETERS + 1 :])
         columns |= self._geometry(supply, draws)
         columns |= {name: prior.quantile(next(supply)) for name, prior in self._nuisances.items()}
-        columns |= {name: np.full(len(rows), value) for name, value in self._physics.fixed.items()}
+        columns |= {name: np.full(len(chance), value) for name, value in self._physics.fixed.items()}
         columns |= given or {}
         self._set_galaxy(columns, draws)
         self._set_source(columns, draws)
         self._host.describe(columns["log10_host_mass"], draws)
         return columns, draws
+
+    @cached_property
+    def smooth_uniforms(self) -> np.ndarray:
+        """Those that a realization follows smoothly. One that changes how many halos there are redraws them all."""
+        count = CHANCE["uniforms"].shape[0]
+        probes = np.zeros(1 + count, CHANCE)
+        probes["uniforms"] = 0.5 + 0.1 * np.eye(1 + count, count, -1)
+        of_halos = {
+            "z_lens",
+            "log10_host_mass",
+            "log_proposal",
+            *self._model.parameters,
+            *self._model.nuisances,
+        }
+        changes = [x[1:] != x[0] for name, x in self.draw(probes)[0].items() if name not in of_halos]
+        return np.flatnonzero(np.any(changes, axis=0))
 
     def _halo_parameters(self, uniforms: np.ndarray) -> dict[str, np.ndarray]:
         values = self._proposal.draw(uniforms[0], uniforms[1 : len(self.parameters) + 1].T)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from .lanes import WIDTH, Lanes, Record, compiled, inlined, load, single, store
+from .lanes import WIDTH, Lanes, Record, compiled, inlined, load, single, store, where
 
 STATE_WORDS = 4 * WIDTH
 STREAM = np.dtype([("state", "i4", STATE_WORDS), ("spare", "f4", WIDTH), ("spare_count", "i8")], align=True)
@@ -30,6 +30,13 @@ def uniform_lanes(stream: Record) -> Lanes:
     store(state, 2 * WIDTH, c ^ (b << 9))
     store(state, 3 * WIDTH, (d << 11) | (d >> 21))
     return single(output >> 1) * 2.0**-31 + 2.0**-32
+
+
+@inlined
+def angle_lanes(stream: Record, turns: np.ndarray, batch: int) -> Lanes:
+    """From −½ to ½ of a circle. Angles are uniform whatever `turns` adds to them."""
+    angle = uniform_lanes(stream) - 0.5 + load(turns, batch * WIDTH % len(turns))
+    return where(angle > 0.5, angle - 1, angle)
 
 
 @inlined

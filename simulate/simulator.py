@@ -41,8 +41,11 @@ class Simulator:
         self.priors = Priors(lens, physics, self.model)
         self.distances = distance_table(PLANCK18, lens.z_source)
 
-    def run(self, rows: range, given: Columns | None = None) -> Batch:
-        """Images are in the lens file's order. `given` columns replace the draws of the same name."""
+    def run(self, rows: range | np.ndarray, given: Columns | None = None) -> Batch:
+        """From row numbers or `CHANCE` records. `given` columns replace the draws of the same name.
+
+        Images are in the lens file's order.
+        """
         ensure_cached()
         columns, draws = self.priors.draw(rows, given)
         tables = self.model.tables(columns)
@@ -62,12 +65,12 @@ class Simulator:
             needed = int(results["halo_count"][done])
             if needed > MAX_HALOS:
                 raise QuadpkError(
-                    f"{self.lens.name}: row {rows[done]} has {needed:,} halos, and the limit is {MAX_HALOS:,}. "
-                    "Check the lens's einstein_radius and log10_host_mass."
+                    f"{self.lens.name}: row {columns['row'][done]} has {needed:,} halos, and the limit is "
+                    f"{MAX_HALOS:,}. Check the lens's einstein_radius and log10_host_mass."
                 )
             scene = new_scene(int(1.1 * needed))
 
-    def columns(self, rows: range, given: Columns | None = None) -> dict[str, np.ndarray]:
+    def columns(self, rows: range | np.ndarray, given: Columns | None = None) -> dict[str, np.ndarray]:
         drawn, draws, results, _ = self.run(rows, given)
         shift = np.hypot(results["image_x"] - draws["image_x"], results["image_y"] - draws["image_y"])
         measured = {
@@ -77,7 +80,7 @@ class Simulator:
             "image_shift": shift.max(axis=1),
         }
         return {
-            "row": np.arange(rows.start, rows.stop),
+            "row": drawn["row"],
             **{name: drawn[name] for name in self.model.parameters},
             "solved": results["outcome"] <= Outcome.WITHIN_TOLERANCE,
             "outcome": results["outcome"].astype(np.int8),
@@ -85,7 +88,7 @@ class Simulator:
             **{
                 name: x.astype(np.float32)
                 for name, x in measured.items()
-                if name not in self.model.parameters
+                if name not in ("row", *self.model.parameters)
             },
         }
 

@@ -47,14 +47,14 @@ def simulator_of(recipe: Recipe) -> Simulator:
     return Simulator(Lens.model_validate_json(recipe.lens_json), physics, physics.halos(recipe.halo_model))
 
 
-def simulate_batch(recipe: Recipe, rows: range) -> tuple[dict[str, np.ndarray], float]:
+def simulate_batch(recipe: Recipe, rows: range | np.ndarray) -> tuple[dict[str, np.ndarray], float]:
     """The rows' columns, and the CPU seconds that they took."""
     simulator, start = simulator_of(recipe), time.thread_time()
     return simulator.columns(rows), time.thread_time() - start
 
 
 class Workers(NamedTuple):
-    submit: Callable[[Recipe, range], Any]  # gives a future of `simulate_batch`
+    submit: Callable[[Recipe, range | np.ndarray], Any]  # gives a future of `simulate_batch`
     threads: Callable[[], int]
     batch_s: float  # long enough to hide the overheads, short enough to stop promptly
     most_batch_rows: int

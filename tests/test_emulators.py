@@ -27,8 +27,8 @@ from quadpk import (
 from quadpk.emulator import any_fluxes, density, fit_gp, gp, kde
 from quadpk.emulator.fitting import fit_emulator
 from quadpk.emulator.likelihood import over_rows
-from quadpk.emulator.weights import Measurement
 from quadpk.settings import Physics
+from quadpk.weights import Measurement
 
 LENS = load_lens("HE0435")
 TOY = Bank(Path("toy"), LENS, Physics(), {"blur": (0.0, 1.0), "pull": (-1.0, 1.0)})

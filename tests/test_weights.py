@@ -8,7 +8,7 @@ from scipy import stats
 
 from quadpk import load_lens, shipped_lenses
 from quadpk.emulator.error_quadrature import error_nodes
-from quadpk.emulator.weights import Measurement
+from quadpk.weights import Measurement
 
 
 def weight(lens, mu, solved=True):

@@ -8,12 +8,12 @@ import numpy as np
 
 from .bank import MAGNIFICATIONS, Bank, banks_folder
 from .catalogue import LensSource, load_lens
-from .emulator.weights import Measurement, log_magnifications
 from .errors import QuadpkError, suggestion
 from .halo_model import Q_S_BOX, Bounds
 from .lens import Lens
 from .settings import MAX_REALIZATIONS, Origin, Physics
 from .tables import Table
+from .weights import Measurement, log_magnifications
 
 MAX_TABLE_BYTES = 200_000_000
 _SHARD_ROWS = 100_000

@@ -7,10 +7,10 @@ import numpy as np
 from scipy.special import logsumexp
 
 from .catalogue import LensSource, load_lens
-from .emulator.weights import Measurement, log_magnifications
 from .lens import Lens
 from .simulate.realization import Realization, realization
 from .simulate.smooth import smooth_simulator
+from .weights import Measurement, log_magnifications
 
 _ROWS = 1000
 _ANY_SHEAR = (0.0, 0.5)

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from .bank import MAGNIFICATIONS, Bank
+from .annealed import best_weights
+from .bank import Bank
 from .catalogue import load_lenses
 from .emulator.training import train_emulators
 from .emulator.validation_record import ENOUGH_EFFECTIVE_ROWS, rows_needed
-from .emulator.weights import Measurement, effective_sample_size
 from .errors import QuadpkError
 from .inference.model import Model
 from .inference.posterior import sample_posterior
@@ -14,6 +14,7 @@ from .inference.report import write_report
 from .result import Result
 from .settings import MOST_AUTOMATIC_REALIZATIONS, RunSettings
 from .simulate.campaign import simulate_banks
+from .weights import effective_sample_size
 
 
 def run(out: str | Path, settings: RunSettings | None = None, *, progress: bool = False) -> Result:
@@ -27,19 +28,29 @@ def run(out: str | Path, settings: RunSettings | None = None, *, progress: bool 
     box = {name: bounds for name, bounds in halos.parameters.items() if name not in physics.fixed}
     Model.checked(settings.infer, physics, box)  # before hours are spent
     names = [lens.name for lens in lenses]
-    for bank in simulate_banks(out, lenses, settings.simulate, progress=progress):
+    plain = settings.simulate.model_copy(update={"effective_rows": None})
+    for bank in simulate_banks(out, lenses, plain, progress=progress):
         while settings.simulate.realizations is None and (wanted := rows_wanted(bank)) > bank.row_count:
-            larger = settings.simulate.model_copy(update={"realizations": wanted})
+            larger = plain.model_copy(update={"realizations": wanted})
             simulate_banks(out, [bank.lens], larger, progress=progress)
+    if effective_rows := _annealing_target(settings):
+        simulate_banks(
+            out, lenses, plain.model_copy(update={"effective_rows": effective_rows}), progress=progress
+        )
     train_emulators(out, names, settings.train, progress=progress)
     result = sample_posterior(out, names, settings.infer, progress=progress)
     write_report(out, redo=False)
     return result
 
 
+def _annealing_target(settings: RunSettings) -> int | None:
+    is_automatic = settings.simulate.realizations is None and settings.train.takes_annealing
+    return settings.simulate.effective_rows or (ENOUGH_EFFECTIVE_ROWS if is_automatic else None)
+
+
 def rows_wanted(bank: Bank) -> int:
     """More than the bank has, if its lens's ABC weights are too rare for that many."""
-    weights = Measurement(bank.lens).weights(bank.read(["solved", *MAGNIFICATIONS]))
+    weights = best_weights(bank)
     if (effective_rows := effective_sample_size(weights)) >= ENOUGH_EFFECTIVE_ROWS:
         return len(weights)
     return min(rows_needed(len(weights), effective_rows), MOST_AUTOMATIC_REALIZATIONS)

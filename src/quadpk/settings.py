@@ -21,6 +21,7 @@ from .warm_halos import WarmHalos
 
 MAX_REALIZATIONS = 10**9
 MAX_LENSES = 1000
+MOST_ANNEALED_ROWS = 500
 # With no number given, a bank gets the first, and `run` extends it as far as the second if it needs that.
 DEFAULT_REALIZATIONS, MOST_AUTOMATIC_REALIZATIONS = 20_000, 100_000
 
@@ -89,6 +90,7 @@ class SimulateSettings(_Drawing):
     halo_model: HaloModelChoice = Q_S
     preset: Preset = "default"  # supplies the physics that is not given
     realizations: Annotated[int, Field(ge=1, le=MAX_REALIZATIONS)] | None = None
+    effective_rows: Annotated[int, Field(ge=1, le=MOST_ANNEALED_ROWS)] | None = None  # to anneal up to
     workers: Annotated[int, Field(ge=1, le=1024)] | None = None  # None: every core
     scheduler: str | None = None  # a Dask scheduler's address
     shard: tuple[int, int] | None = None  # this job's number, from 1, and how many jobs there are
@@ -108,6 +110,10 @@ class SimulateSettings(_Drawing):
     def _consistent(self) -> Self:
         if self.shard and not 1 <= self.shard[0] <= self.shard[1]:
             raise ValueError("shard: I/N needs I from 1 to N, but is {}/{}".format(*self.shard))
+        if self.shard and self.effective_rows:
+            raise ValueError(
+                "effective_rows: annealing needs the whole bank. Ask for it once every shard has ended"
+            )
         if self.halo_model != Q_S and self.concentration_law == "paper":
             raise ValueError("concentration_law: the paper's law belongs to the halo model q_s")
         if (
@@ -153,6 +159,11 @@ class TrainSettings(Record):
     emulator: EmulatorKind = "neural"
     priors: Narrowing = Field(default_factory=Narrowing)
     seed: Seed = 0
+
+    @property
+    def takes_annealing(self) -> bool:
+        """The KDE and narrower priors need each row's own fluxes and galaxy."""
+        return self.emulator != "kde" and not self.priors.given
 
 
 class InferSettings(Theory):

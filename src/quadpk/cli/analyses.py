@@ -40,6 +40,7 @@ def score(
     realizations: Annotated[
         int | None, typer.Option("--realizations", "-n", help="Of each lens, with --direct.")
     ] = None,
+    effective_rows: o.EffectiveRows = None,
     folder: Annotated[
         Path | None, typer.Option(help="A run folder, in place of the shipped emulators.")
     ] = None,

@@ -85,6 +85,10 @@ def emulators(trained: Sequence[Emulator]) -> None:
                 f"{name}: the narrower priors keep {check.effective_rows:.0f} of {before:.0f} effective ABC rows, "
                 f"a loss of {1 - check.effective_rows / before:.0%}."
             )
+        if check.annealing_passes:
+            print(
+                f"{name}: annealing raised its effective ABC rows from {check.effective_rows_before_annealing:.0f}."
+            )
         for problem in check.problems:
             print(f"{name}: {problem}.")
 

@@ -29,6 +29,9 @@ Preset = Annotated[
     Literal["default", "paper"] | None, typer.Option(help="`paper` follows Gilman et al. 2022.")
 ]
 Realizations = Annotated[int | None, typer.Option("--realizations", "-n", help="Rows in each lens's bank.")]
+EffectiveRows = Annotated[
+    int | None, typer.Option(help="Anneal a bank that has fewer effective ABC rows; 200 is enough.")
+]
 Seed = Annotated[int | None, typer.Option(help="The random seed.")]
 Workers = Annotated[int | None, typer.Option(help="Cores to simulate on; all by default.")]
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Simulate on this Dask cluster.")]
@@ -57,7 +60,16 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 _SECTIONS = {
     None: ("preset", "sample", "lenses", "without"),
-    "simulate": ("realizations", "seed", "workers", "fixed", "halo_model", "scheduler", "shard"),
+    "simulate": (
+        "realizations",
+        "effective_rows",
+        "seed",
+        "workers",
+        "fixed",
+        "halo_model",
+        "scheduler",
+        "shard",
+    ),
     "train": ("emulator", "seed"),
     "infer": ("model", "mass_function", "pivot", "sigma_sub", "k_max", "draws", "warmup", "seed"),
 }

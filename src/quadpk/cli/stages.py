@@ -57,6 +57,7 @@ def run(
     preset: o.Preset = None,
     halo_model: o.HaloModel = None,
     realizations: o.Realizations = None,
+    effective_rows: o.EffectiveRows = None,
     emulator: o.Kind = None,
     seed: o.Seed = None,
     workers: o.Workers = None,
@@ -75,6 +76,7 @@ def simulate(
         typer.Argument(metavar="[LENS]...", help="Names or files; the whole sample by default."),
     ] = None,
     realizations: o.Realizations = None,
+    effective_rows: o.EffectiveRows = None,
     held: Annotated[
         list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Hold a parameter fixed.")
     ] = None,

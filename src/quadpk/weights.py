@@ -5,9 +5,9 @@ The measurement errors are the ABC kernel, so there is no tolerance to choose.
 
 import numpy as np
 
-from ..bank import MAGNIFICATIONS
-from ..halo_model import Columns
-from ..lens import Lens, TwoSided
+from .bank import MAGNIFICATIONS
+from .halo_model import Columns
+from .lens import Lens, TwoSided
 
 _EXTREME_LOG_MU = 30.0
 
@@ -70,13 +70,13 @@ class Measurement:
         )
         return self._log_peak + scale - 0.5 * chi_squared
 
+    def log_weights(self, columns: Columns) -> np.ndarray:
+        log_density = self.log_density(self.log_ratios(log_magnifications(columns, self.lens)))
+        return np.where(columns["solved"], log_density, -np.inf)
+
     def weights(self, columns: Columns) -> np.ndarray:
         """A bank's ABC weights. An unsolved row has weight zero, and still counts in every mean."""
-        return np.where(
-            columns["solved"],
-            np.exp(self.log_density(self.log_ratios(log_magnifications(columns, self.lens)))),
-            0,
-        )
+        return np.exp(self.log_weights(columns))
 
     def noisy_ratios(self, log_ratios: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """What this measurement might have found, had the truth been `log_ratios`."""

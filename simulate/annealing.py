@@ -1,0 +1,127 @@
+"""Less noisy ABC weights for a lens that few rows fit, by sequential Monte Carlo (Del Moral et al. 2006).
+
+Walkers start on the rows that fit if the measurement errors are widened. As the errors shrink to
+their true size, each walker varies its galaxy, images and source, and turns its halos on the sky.
+No move changes the prior or the halo parameters. So the weight that a row's descendants end with
+estimates the same mean as the row's own ABC weight does, and can stand in for it.
+"""
+
+from collections.abc import Callable
+from itertools import pairwise
+
+import numpy as np
+from rich.progress import Progress
+from scipy.optimize import brentq
+from scipy.special import logsumexp, ndtr, ndtri, softmax
+
+from ..annealed import Annealed, load_annealed, save_annealed
+from ..bank import MAGNIFICATIONS, Bank, joined
+from ..weights import Measurement, effective_sample_size
+from .priors import Priors
+from .workers import Recipe, Workers, simulator_of
+
+WALKERS = 1000
+_STARTING_ROWS = 1500  # effective ones, at the widest errors
+_WIDEST = 100.0  # times the true errors
+_FEWEST_STEPS, _MOST_STEPS = 10, 250
+_ENOUGH_OF_LIMIT, _MOST_PASSES = 0.8, 20  # beyond these, a larger bank gains more than another pass
+_RESAMPLE_BELOW = 0.8  # of the walkers, in effective number
+_BATCH_WALKERS = 125
+
+
+def anneal_bank(bank: Bank, recipe: Recipe, effective_rows: int, workers: Workers, bars: Progress) -> None:
+    """Add passes until the weights have `effective_rows`, or it is plain that they will not."""
+    measurement, priors = Measurement(bank.lens), simulator_of(recipe).priors
+    columns = bank.read(["row", "solved", *MAGNIFICATIONS])
+    log_weights = measurement.log_weights(columns)
+    rows, log_weights = (x[columns["solved"]] for x in (columns["row"], log_weights))
+    before, starting_rows = effective_sample_size(np.exp(log_weights)), min(_STARTING_ROWS, len(rows) // 2)
+    annealed = load_annealed(bank).model_copy(update={"effective_rows_before": before})
+    if before >= min(effective_rows, starting_rows) or _is_finished(annealed, effective_rows):
+        return
+
+    def log_weights_of(walkers: np.ndarray) -> np.ndarray:
+        batches = np.split(walkers, range(_BATCH_WALKERS, len(walkers), _BATCH_WALKERS))
+        futures = [workers.submit(recipe, batch) for batch in batches]
+        return measurement.log_weights(joined([future.result()[0] for future in futures]))
+
+    powers = _schedule(log_weights, starting_rows)
+    bar = bars.add_task(f"Annealing {bank.lens.name}", total=effective_rows)
+    while not _is_finished(annealed, effective_rows):
+        bars.update(bar, completed=annealed.effective_rows)
+        rng = np.random.default_rng([*priors.key, annealed.passes])
+        annealed = annealed.with_pass(*anneal(rows, log_weights, powers, priors, log_weights_of, rng))
+        save_annealed(bank, annealed)
+    bars.remove_task(bar)
+
+
+def _is_finished(annealed: Annealed, effective_rows: int) -> bool:
+    is_spent = annealed.share_of_limit > _ENOUGH_OF_LIMIT or annealed.passes >= _MOST_PASSES
+    return is_spent or annealed.effective_rows >= effective_rows
+
+
+def _schedule(log_weights: np.ndarray, starting_rows: int) -> np.ndarray:
+    """Powers of the ABC weight, up to 1. A power of 1/s² widens the errors s times."""
+
+    def surplus(log_power: float) -> float:
+        return effective_sample_size(softmax(np.exp(log_power) * log_weights)) - starting_rows
+
+    lowest = -2 * np.log(_WIDEST)
+    log_power = brentq(surplus, lowest, 0) if surplus(lowest) > 0 else lowest
+    return np.exp(np.linspace(log_power, 0, int(np.clip(8 * log_power**2, _FEWEST_STEPS, _MOST_STEPS)) + 1))
+
+
+def anneal(
+    rows: np.ndarray,
+    log_weights: np.ndarray,
+    powers: np.ndarray,
+    priors: Priors,
+    log_weights_of: Callable[[np.ndarray], np.ndarray],
+    rng: np.random.Generator,
+) -> tuple[np.ndarray, np.ndarray]:
+    """One pass: each walker's row of origin, and its final weight."""
+    chosen, log_shares = _resample(powers[0] * log_weights, rng)
+    walkers = np.concatenate([priors.chance(range(row, row + 1)) for row in rows[chosen].tolist()])
+    current = log_weights[chosen]
+    for step, (power, next_power) in enumerate(pairwise(powers)):
+        moved, widening = walkers.copy(), power**-0.5
+        if step % 2:
+            moved["turns"] = _turned(walkers["turns"], widening, rng)
+        else:
+            moved["uniforms"][:, priors.smooth_uniforms] = _varied(
+                walkers["uniforms"][:, priors.smooth_uniforms], widening, rng
+            )
+        proposed = log_weights_of(moved)
+        accepted = power * (proposed - current) > -rng.standard_exponential(WALKERS)
+        walkers[accepted], current[accepted] = moved[accepted], proposed[accepted]
+        log_shares += (next_power - power) * current
+        if effective_sample_size(softmax(log_shares)) < _RESAMPLE_BELOW * WALKERS and next_power < 1:
+            chosen, log_shares = _resample(log_shares, rng)
+            walkers, current = walkers[chosen], current[chosen]
+    return walkers["row"], np.exp(log_shares)
+
+
+def _resample(log_shares: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Systematically, which keeps the most rows of origin: indices, and equal shares of the same total."""
+    cumulative = np.cumsum(softmax(log_shares))
+    chosen = np.searchsorted(cumulative, (np.arange(WALKERS) + rng.random()) / WALKERS * cumulative[-1])
+    return chosen, np.full(WALKERS, logsumexp(log_shares) - np.log(WALKERS))
+
+
+def _some_of(shape: tuple[int, ...], rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """For each walker, from one coordinate to all of them; and about what share that is."""
+    share, ranks = 10 ** rng.uniform(-1.4, 0, (shape[0], 1)), rng.random(shape)
+    return ranks <= np.maximum(share, ranks.min(axis=1, keepdims=True)), share
+
+
+def _varied(uniforms: np.ndarray, widening: float, rng: np.random.Generator) -> np.ndarray:
+    """A Crank-Nicolson step, which leaves them uniform. Its sizes span what is accepted about a third of the time."""
+    moves, share = _some_of(uniforms.shape, rng)
+    size = moves * np.minimum(10 ** rng.uniform(-1.3, -0.3, share.shape) * np.sqrt(widening / share), 1)
+    return ndtr(np.sqrt(1 - size**2) * ndtri(uniforms) + size * rng.standard_normal(uniforms.shape))
+
+
+def _turned(turns: np.ndarray, widening: float, rng: np.random.Generator) -> np.ndarray:
+    moves, share = _some_of(turns.shape, rng)
+    size = moves * 10 ** rng.uniform(-3.2, -1.7, share.shape) * widening / share**1.2
+    return (turns + size * rng.standard_normal(turns.shape)) % 1

@@ -1,0 +1,142 @@
+"""Annealed ABC weights must have the same means as plain ones."""
+
+import shutil
+
+import numpy as np
+import pytest
+from conftest import LCDM, changed, in_process
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import ndtri
+from scipy.stats import kstest, norm
+
+import quadpk
+from quadpk import QuadpkError, SimulateSettings, TrainSettings
+from quadpk.annealed import Annealed, best_weights, load_annealed, useful_annealing
+from quadpk.bank import open_banks
+from quadpk.emulator.rows import load_rows
+from quadpk.settings import Physics
+from quadpk.simulate import tnfw
+from quadpk.simulate.annealing import anneal
+from quadpk.simulate.simulator import Simulator
+from quadpk.weights import Measurement, effective_sample_size
+
+
+def simulator(name, sample="jwst", **physics):
+    return Simulator(quadpk.load_lens(name, sample), Physics(**physics))
+
+
+def test_each_kind_of_row_gets_its_closed_form_mean():
+    priors, rows, error = simulator("J1251").priors, np.arange(100_000), 0.02
+    observed = np.array([2.0, 0.0])
+
+    def log_weights_of(chance):
+        """Odd rows have twice the spread in the first of two Gaussian observables."""
+        spread = 1 + chance["row"] % 2
+        first = spread * ndtri(chance["uniforms"][:, priors.smooth_uniforms[0]])
+        second = ndtri((chance["uniforms"][:, 1] + chance["turns"][:, :8].sum(axis=1)) % 1)
+        return norm.logpdf(np.column_stack([first, second]), observed, error).sum(axis=1)
+
+    plain, annealed = log_weights_of(priors.chance(range(len(rows)))), Annealed()
+    for seed in range(10):
+        powers, rng = np.geomspace(1 / 15**2, 1, 80), np.random.default_rng(seed)
+        annealed = annealed.with_pass(*anneal(rows, plain, powers, priors, log_weights_of, rng))
+    origins, totals = np.array(list(annealed.totals)), np.array(list(annealed.totals.values()))
+    for parity, spread in enumerate((1, 2)):
+        weights = totals[origins % 2 == parity] / annealed.passes
+        noise, exact = (
+            effective_sample_size(weights) ** -0.5,
+            norm.pdf(observed[0], scale=spread) * norm.pdf(0),
+        )
+        assert noise < 0.1
+        assert weights.sum() / (len(rows) / 2) == pytest.approx(exact, rel=3 * noise)
+    assert annealed.effective_rows > 10 * effective_sample_size(np.exp(plain))
+
+
+def test_only_what_leaves_the_halo_count_alone_is_varied():
+    for found in (
+        simulator("J0248"),
+        simulator("PSJ1606", "gilman2022"),
+        simulator("J1042", halo_model="wdm"),
+    ):
+        chance = found.priors.chance(range(20))
+        before, smooth = found.columns(chance), found.priors.smooth_uniforms
+        chance["uniforms"][:, smooth] = np.random.default_rng(0).random((20, len(smooth)))
+        after = found.columns(chance)
+        for name in ("row", "halo_count", "log_proposal", *found.model.parameters):
+            assert_array_equal(after[name], before[name])
+        for name in ("x_1", "gamma", "source_fwhm_pc", "satellite_1_x"):
+            assert (after[name] != before[name]).all()
+
+
+def test_turned_halos_keep_their_sizes_and_stay_uniform_in_angle():
+    found = simulator("WGD2038", "gilman2022", fixed=LCDM)
+    chance = found.priors.chance(range(1))
+
+    def main_plane():
+        scene = found.run(chance).scene
+        plane = scene.planes[np.argmax(scene.planes["is_main"])]
+        halos = scene.halos[:, plane["first_halo"] : plane["end_halo"]].copy()
+        return halos[tnfw.INVERSE_SCALE], halos[tnfw.X] - plane["axis_x"] + 1j * (
+            halos[tnfw.Y] - plane["axis_y"]
+        )
+
+    scales, places = main_plane()
+    chance["turns"] = 0.25
+    assert_allclose(main_plane()[1], 1j * places, atol=1e-4)
+    chance["turns"] = np.random.default_rng(0).random(chance["turns"].shape)
+    turned_scales, turned = main_plane()
+    assert_allclose(turned_scales, scales, rtol=1e-5)
+    assert_allclose(abs(turned), abs(places), atol=1e-4)
+    assert kstest(np.angle(turned), "uniform", (-np.pi, 2 * np.pi)).pvalue > 0.01
+    assert np.median(abs(np.angle(turned / places))) > 1
+
+
+def test_a_real_lens_agrees_with_a_larger_plain_bank(tmp_path):
+    lens = quadpk.load_lens("RXJ1131", "jwst")
+    settings = SimulateSettings(realizations=4000, effective_rows=200, fixed=LCDM)
+    (bank,) = quadpk.simulate_banks(tmp_path, [lens], settings)
+    annealed = useful_annealing(bank)
+    assert annealed.effective_rows > 4 * annealed.effective_rows_before
+    plain = Measurement(lens).weights(Simulator(lens, Physics(seed=1, fixed=LCDM)).columns(range(30_000)))
+    noise = np.sqrt(1 / annealed.effective_rows + 1 / effective_sample_size(plain))
+    assert noise < 0.12
+    assert np.log(best_weights(bank).mean() / plain.mean()) == pytest.approx(0, abs=3 * noise)
+
+
+def test_training_uses_them_only_for_the_rows_and_fluxes_they_were_made_for(finished_run, tmp_path, capsys):
+    folder = shutil.copytree(finished_run[0], tmp_path / "run")
+    (before,) = quadpk.load_emulators(folder, ["WGD2038"])
+    in_process("simulate", "WGD2038", "PG1115", "-n", 6000, "--effective-rows", 200, "--out", folder)
+    common, bank = open_banks(folder)
+    assert load_annealed(common).passes == 0
+
+    in_process("train", folder)
+    (after,) = quadpk.load_emulators(folder, ["WGD2038"])
+    assert after.validation.effective_rows > 200 > before.validation.effective_rows
+    assert after.validation.effective_rows_before_annealing == pytest.approx(before.validation.effective_rows)
+    assert_array_equal(after.arrays["weight_0"], before.arrays["weight_0"])
+    assert "WGD2038: annealing raised" in capsys.readouterr().out
+
+    for settings in (TrainSettings(emulator="kde"), TrainSettings(priors={"gamma": {"range": (2, 2.1)}})):
+        assert load_rows(bank, settings).annealed is None
+    photometry = bank.lens.photometry.model_dump() | {"values": dict.fromkeys(bank.lens.photometry.values, 1)}
+    for lens, rows in ((changed("WGD2038", photometry=photometry), 6000), (bank.lens, 6001)):
+        (other,) = quadpk.simulate_banks(folder, [lens], SimulateSettings(realizations=rows))
+        assert useful_annealing(other) is None
+
+
+def test_passes_stop_when_they_only_repeat_each_other():
+    rows, same, different = np.arange(10), Annealed(), Annealed()
+    for number in range(3):
+        same, different = (
+            same.with_pass(rows, np.ones(10)),
+            different.with_pass(rows + 10 * number, np.ones(10)),
+        )
+    assert (same.effective_rows, same.share_of_limit) == pytest.approx((10, 1))
+    assert (different.effective_rows, different.share_of_limit) == pytest.approx((30, 0))
+    assert Annealed().with_pass(rows, np.zeros(10)).share_of_limit == 1
+
+
+def test_a_shard_cannot_anneal(tmp_path):
+    with pytest.raises(QuadpkError, match="effective_rows: annealing needs the whole bank"):
+        in_process("simulate", "WGD2038", "--shard", "1/2", "--effective-rows", 200, "--out", tmp_path)
