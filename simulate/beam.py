@@ -202,40 +202,72 @@ def offset(rows: Rows, constants: np.ndarray, tile: int) -> tuple[Lanes, Lanes]:
 
 
 @inlined
-def _absorb(rows: Rows, constants: np.ndarray, tile: int, kick_x: Lanes, kick_y: Lanes) -> None:
-    """`rays.absorb_kick`, with a ray in each lane."""
-    (x, y), a, b = rows, 4 * tile * WIDTH, (4 * tile + 1) * WIDTH
-    c, d = a + 2 * WIDTH, b + 2 * WIDTH
-    store(constants, a, load(constants, a) - x[2] * kick_x - y[2] * kick_y)
-    store(constants, b, load(constants, b) - x[3] * kick_x - y[3] * kick_y)
-    store(constants, c, load(constants, c) + x[0] * kick_x + y[0] * kick_y)
-    store(constants, d, load(constants, d) + x[1] * kick_x + y[1] * kick_y)
+def _leave_plane(scene: Record, rows: Rows, tiles: int) -> None:
+    """`rays.absorb_kick` of the summed kicks, with a ray in each lane."""
+    (x, y), constants = rows, scene.constants
+    for a in range(0, 4 * tiles * WIDTH, 4 * WIDTH):
+        b, c, d = a + WIDTH, a + 2 * WIDTH, a + 3 * WIDTH
+        kick_x, kick_y = load(scene.work, c), load(scene.work, d)
+        store(constants, a, load(constants, a) - x[2] * kick_x - y[2] * kick_y)
+        store(constants, b, load(constants, b) - x[3] * kick_x - y[3] * kick_y)
+        store(constants, c, load(constants, c) + x[0] * kick_x + y[0] * kick_y)
+        store(constants, d, load(constants, d) + x[1] * kick_x + y[1] * kick_y)
 
 
 @inlined
-def _pass_halo(scene: Record, near: Record, rows: Rows, tiles: int) -> None:
-    constants, work = scene.constants, scene.work
+def _reach_plane(scene: Record, rows: Rows, tiles: int) -> None:
+    """`scene.work` gets each tile's x and y on the plane, and room to sum its kicks."""
+    for tile in range(tiles):
+        x, y = offset(rows, scene.constants, tile)
+        for k, value in enumerate((x, y, single(0), single(0))):
+            store(scene.work, (4 * tile + k) * WIDTH, value)
+
+
+@inlined
+def _position(work: np.ndarray, tile: int) -> tuple[Lanes, Lanes]:
+    return load(work, 4 * tile * WIDTH), load(work, (4 * tile + 1) * WIDTH)
+
+
+@inlined
+def _add_kick(work: np.ndarray, tile: int, kick_x: Lanes, kick_y: Lanes) -> None:
+    for k, kick in enumerate((kick_x, kick_y)):
+        start = (4 * tile + 2 + k) * WIDTH
+        store(work, start, load(work, start) + kick)
+
+
+@inlined
+def _pass_halo(scene: Record, near: Record, tiles: int) -> None:
+    work, means = scene.work, scene.tile_convergences
+    dx, dy, reach = single(near.dx), single(near.dy), near.reach
     for tile in range(tiles):  # three short loops overlap their iterations better than one long one
-        x, y = offset(rows, constants, tile)
-        store(work, 3 * tile * WIDTH, x)
-        store(work, (3 * tile + 1) * WIDTH, y)
-        squared = (x + near.dx) * (x + near.dx) + (y + near.dy) * (y + near.dy)
-        store(work, (3 * tile + 2) * WIDTH, squared)
-        if near.reach > 0 and true_lanes(
-            squared < 0.25 * maximum(_first_corner(squared), _last_corner(squared))
-        ):
-            scene.hidden[tile] += min(near.reach, near.steepness * math.sqrt(largest(squared)))
+        x, y = _position(work, tile)
+        squared = (x + dx) * (x + dx) + (y + dy) * (y + dy)
+        store(means, tile * WIDTH, squared)
+        if reach > 0 and true_lanes(squared < 0.25 * maximum(_first_corner(squared), _last_corner(squared))):
+            scene.hidden[tile] += min(reach, near.steepness * math.sqrt(largest(squared)))
     profile = _profile(scene.halos, near.halo)
     for tile in range(tiles):
-        start = (3 * tile + 2) * WIDTH
-        store(work, start, tnfw.mean_convergence(load(work, start), *profile)[0])
+        store(means, tile * WIDTH, tnfw.mean_convergence(load(means, tile * WIDTH), *profile)[0])
     anchor_x, anchor_y = single(near.kick_x), single(near.kick_y)
     for tile in range(tiles):
-        start = 3 * tile * WIDTH
-        x, y, mean = load(work, start), load(work, start + WIDTH), load(work, start + 2 * WIDTH)
-        kick_x = mean * (x + near.dx) - (anchor_x + near.xx * x + near.xy * y)
-        kick_y = mean * (y + near.dy) - (anchor_y + near.xy * x + near.yy * y)
-        _absorb(rows, constants, tile, kick_x, kick_y)
+        (x, y), mean = _position(work, tile), load(means, tile * WIDTH)
+        kick_x = mean * (x + dx) - (anchor_x + near.xx * x + near.xy * y)
+        kick_y = mean * (y + dy) - (anchor_y + near.xy * x + near.yy * y)
+        _add_kick(work, tile, kick_x, kick_y)
+
+
+@inlined
+def _pass_galaxies(
+    work: np.ndarray, near: Record, plane: Record, draw: Record, model: np.ndarray, tiles: int
+) -> None:
+    shape = galaxy_shape(draw, model)
+    for tile in range(tiles):
+        offset_x, offset_y = _position(work, tile)
+        x, y = double(offset_x), double(offset_y)
+        all_x, all_y = nonlinear_kick(x + near.dx, y + near.dy, plane, draw, model, shape)
+        kick_x = all_x - near.kick_x - near.xx * x - near.xy * y
+        kick_y = all_y - near.kick_y - near.xy * x - near.yy * y
+        _add_kick(work, tile, single(kick_x), single(kick_y))
 
 
 @compiled
@@ -247,19 +279,17 @@ def shoot(
     When `probing`, the first tile passes the middle halos too.
     `scene.hidden` gets the reach of compact halos that lie between a tile's rays.
     """
-    constants, shape = scene.constants, galaxy_shape(draw, model)
     scene.hidden[:tiles] = 0
+    current = -1
     for i in range(scene.images[0].count[image] if probing else scene.images[0].near_count[image]):
         near = scene.deflectors[image, i if probing else scene.near_indices[i]]
-        plane = planes[near.plane]
-        rows = rows_on(plane, image)
+        if near.plane != current:
+            if current >= 0:
+                _leave_plane(scene, rows_on(planes[current], image), tiles)
+            current = near.plane
+            _reach_plane(scene, rows_on(planes[current], image), tiles)
         if near.halo >= 0:
-            _pass_halo(scene, near, rows, tiles if near.is_near else 1)
-            continue
-        for tile in range(tiles):
-            offset_x, offset_y = offset(rows, constants, tile)
-            x64, y64 = double(offset_x), double(offset_y)
-            all_x, all_y = nonlinear_kick(x64 + near.dx, y64 + near.dy, plane, draw, model, shape)
-            kick_x = all_x - near.kick_x - near.xx * x64 - near.xy * y64
-            kick_y = all_y - near.kick_y - near.xy * x64 - near.yy * y64
-            _absorb(rows, constants, tile, single(kick_x), single(kick_y))
+            _pass_halo(scene, near, tiles if near.is_near else 1)
+        else:
+            _pass_galaxies(scene.work, near, planes[current], draw, model, tiles)
+    _leave_plane(scene, rows_on(planes[current], image), tiles)

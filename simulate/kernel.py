@@ -41,6 +41,7 @@ class Scene(NamedTuple):
     constants: np.ndarray
     hidden: np.ndarray
     work: np.ndarray
+    tile_convergences: np.ndarray
     near_indices: np.ndarray
 
 
@@ -75,7 +76,8 @@ def new_scene(halo_capacity: int) -> Scene:
         tiles=np.zeros((MAX_TILES, 4)),
         constants=_aligned(4 * BATCH * WIDTH, np.float32),
         hidden=np.zeros(BATCH),
-        work=_aligned(max(3 * BATCH * WIDTH, 4 * rays.BLOCK), np.float32),
+        work=_aligned(max(4 * BATCH * WIDTH, 4 * rays.BLOCK), np.float32),
+        tile_convergences=_aligned(BATCH * WIDTH, np.float32),
         near_indices=np.zeros(MAX_DEFLECTORS, np.int32),
     )
 
