@@ -108,20 +108,22 @@ def _resample(log_shares: np.ndarray, rng: np.random.Generator) -> tuple[np.ndar
     return chosen, np.full(WALKERS, logsumexp(log_shares) - np.log(WALKERS))
 
 
-def _some_of(shape: tuple[int, ...], rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """For each walker, from one coordinate to all of them; and about what share that is."""
-    share, ranks = 10 ** rng.uniform(-1.4, 0, (shape[0], 1)), rng.random(shape)
+def _some_of(
+    shape: tuple[int, ...], least_share: float, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each walker, from a few coordinates to all of them; and about what share that is."""
+    share, ranks = least_share ** rng.random((shape[0], 1)), rng.random(shape)
     return ranks <= np.maximum(share, ranks.min(axis=1, keepdims=True)), share
 
 
 def _varied(uniforms: np.ndarray, widening: float, rng: np.random.Generator) -> np.ndarray:
-    """A Crank-Nicolson step, which leaves them uniform. Its sizes span what is accepted about a third of the time."""
-    moves, share = _some_of(uniforms.shape, rng)
-    size = moves * np.minimum(10 ** rng.uniform(-1.3, -0.3, share.shape) * np.sqrt(widening / share), 1)
+    """A Crank-Nicolson step, which leaves them uniform. The ranges are those that moved real walkers farthest."""
+    moves, share = _some_of(uniforms.shape, 0.3, rng)
+    size = moves * np.minimum(10 ** rng.uniform(-1, -0.1, share.shape) * np.sqrt(widening / share), 1)
     return ndtr(np.sqrt(1 - size**2) * ndtri(uniforms) + size * rng.standard_normal(uniforms.shape))
 
 
 def _turned(turns: np.ndarray, widening: float, rng: np.random.Generator) -> np.ndarray:
-    moves, share = _some_of(turns.shape, rng)
-    size = moves * 10 ** rng.uniform(-3.2, -1.7, share.shape) * widening / share**1.2
+    moves, share = _some_of(turns.shape, 0.1, rng)
+    size = moves * 10 ** rng.uniform(-3.1, -1.5, share.shape) * widening / share**1.2
     return (turns + size * rng.standard_normal(turns.shape)) % 1
