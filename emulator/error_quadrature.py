@@ -11,7 +11,8 @@ from scipy.stats import qmc
 
 from ..weights import Measurement
 
-NODES = 6
+_FEW_NODES, _MOST_NODES = 2, 6
+_FEW_UNDER_ERROR = 0.2  # there, two nodes give ln L within 0.01 of what six do, in 40% of the time
 FAINTEST = 0.05  # of a measured ratio; below it a wide error's density is flat, and the models have ended
 _SAMPLES = 2**13
 _EM_STEPS = 80
@@ -29,7 +30,8 @@ def error_nodes(measurement: Measurement) -> dict[str, np.ndarray]:
 
     # Expectation-maximisation, from slices along the widest error.
     widest = deviates[:, spread.argmax()]
-    shares = softmax(-2 * (widest[:, None] - np.linspace(-1.6, 1.2, NODES)) ** 2, axis=1)
+    nodes = _FEW_NODES if measurement.relative_ratio_errors.max() < _FEW_UNDER_ERROR else _MOST_NODES
+    shares = softmax(-2 * (widest[:, None] - np.linspace(-1.6, 1.2, nodes)) ** 2, axis=1)
     for _ in range(_EM_STEPS):
         held = shares * masses[:, None] + 1e-300
         totals = held.sum(axis=0)

@@ -12,9 +12,9 @@ import numpy as np
 from ..catalogue import refuse_twins
 from ..errors import QuadpkError
 from ..theory.cosmology import Array
-from . import kde
 from .chunks import in_chunks
 from .likelihood import Emulator, error_of_sum, log_likelihood_at, to_unit_box
+from .padding import of_one_shape
 
 _VECTOR_POINTS = 8
 _SHARED_PHYSICS = ("halo_model", "theory", "concentration_law", "position_tolerance", "fixed")
@@ -37,24 +37,20 @@ class JointLikelihood:
 
     def __init__(self, emulators: Sequence[Emulator]) -> None:
         self.emulators, self.parameters = list(emulators), emulators[0].parameters
-        self._most_bins = max(len(emulator.arrays.get("kde_bins", ())) for emulator in emulators)
+        self._padded = of_one_shape(emulators)
         groups: dict[Any, list[int]] = defaultdict(list)
-        for index, emulator in enumerate(emulators):
+        for index, emulator in enumerate(self._padded):
             if list(emulator.parameters.items()) != list(self.parameters.items()):
                 raise QuadpkError(
                     f"{emulator.lens.name} and {emulators[0].lens.name} have different parameters."
                 )
-            shapes = {name: x.shape for name, x in self._padded(emulator.arrays).items()}
+            shapes = {name: x.shape for name, x in emulator.arrays.items()}
             groups[emulator.kind, *sorted(shapes.items())].append(index)
         self._groups, self._kinds = list(groups.values()), [key[0] for key in groups]
         self._order = np.argsort(np.concatenate(self._groups))
-        self._stacks = self._stacked([emulator.arrays for emulator in emulators])
-
-    def _padded(self, arrays: Mapping[str, np.ndarray]) -> Mapping[str, np.ndarray]:
-        return kde.padded(arrays, self._most_bins) if "kde_bins" in arrays else arrays
+        self._stacks = self._stacked([emulator.arrays for emulator in self._padded])
 
     def _stacked(self, arrays: Sequence[Mapping[str, np.ndarray]]) -> Stacks:
-        arrays = [self._padded(one) for one in arrays]
         return [
             {name: np.stack([arrays[i][name] for i in group]) for name in arrays[group[0]]}
             for group in self._groups
@@ -94,5 +90,5 @@ class JointLikelihood:
 
     @cached_property
     def _errors(self) -> Callable[[Array, Array], Array]:
-        stacks = jax.device_put(self._stacked([emulator.error_arrays for emulator in self.emulators]))
+        stacks = jax.device_put(self._stacked([emulator.error_arrays for emulator in self._padded]))
         return partial(jax.jit(partial(self._each, error_of_sum)), stacks)

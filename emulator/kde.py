@@ -69,16 +69,6 @@ def smooth(unit: np.ndarray, masses: np.ndarray, width: float = PAPER_WIDTH) -> 
     }
 
 
-def padded(arrays: Mapping[str, np.ndarray], bins: int) -> dict[str, np.ndarray]:
-    """With empty bins up to that many, so that several lenses have one shape."""
-    spare = (0, bins - len(arrays["kde_bins"]))
-    return {
-        **arrays,
-        "kde_bins": np.pad(arrays["kde_bins"], (spare, (0, 0))),
-        "kde_log_masses": np.pad(arrays["kde_log_masses"], spare, constant_values=-1e30),
-    }
-
-
 def log_density(arrays: Mapping[str, Array], unit: Array) -> Array:
     """In the unit box, where a flat likelihood gives zero."""
     whitening, size = arrays["kde_whitening"], len(unit)

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..emulator import any_fluxes
 from ..emulator.likelihood import to_unit_box
+from ..emulator.padding import of_one_shape
 from ..errors import QuadpkError
 from ..settings import InferSettings
 from ..theory.cosmology import Array
@@ -44,7 +45,7 @@ def calibrate(
     emulators = emulators_from(source, lenses)
     model, mock_lenses = (
         Model.of(emulators, settings),
-        [any_fluxes.MockLens(emulator) for emulator in emulators],
+        [any_fluxes.MockLens(emulator) for emulator in of_one_shape(emulators)],
     )
     (truths, log_mu, tried), seed = simulate_mocks(model, emulators, mocks, progress), model.settings.seed
     rng, stack = np.random.default_rng(seed), any_fluxes.stacked(mock_lenses)

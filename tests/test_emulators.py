@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import jax
@@ -222,6 +223,19 @@ def test_kinds_can_be_mixed_in_one_likelihood(toys):
     assert_allclose(
         jax.jit(JointLikelihood(emulators).by_lens)(POINTS[1]),
         [e.log_likelihood(POINTS[1]) for e in emulators],
+        atol=1e-4,
+    )
+
+
+def test_lenses_with_few_and_many_error_nodes_share_one_likelihood(toys):
+    rough = replace(
+        toys["neural"], arrays=toys["neural"].arrays | any_fluxes.MockLens(toys["neural"], 0.3).arrays
+    )
+    emulators = [toys["neural"], rough]
+    assert [len(e.arrays["node_centre"]) for e in emulators] == [2, 6]
+    assert_allclose(
+        JointLikelihood(emulators).at_points(POINTS).T,
+        [e.log_likelihood(POINTS) for e in emulators],
         atol=1e-4,
     )
 
