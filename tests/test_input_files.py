@@ -75,6 +75,15 @@ def test_unreadable_files(tmp_path, content, message):
         load_lens(tmp_path / "mine.toml")
 
 
+def test_a_lens_file_and_a_run_file_are_told_apart(tmp_path):
+    (tmp_path / "lens.toml").write_text(HE0435)
+    (tmp_path / "run.toml").write_text('sample = "jwst"\n[simulate]\nrealizations = 10')
+    with pytest.raises(QuadpkError, match="is a run file, not a lens"):
+        load_lens(tmp_path / "run.toml")
+    with pytest.raises(QuadpkError, match="is a lens, not a run file"):
+        load_run(tmp_path / "lens.toml")
+
+
 def test_degrees_are_not_taken_for_arcsec():
     images = [
         image | {"x": image["x"] / 3600, "y": image["y"] / 3600}

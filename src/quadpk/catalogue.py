@@ -7,7 +7,7 @@ from typing import get_args
 from .errors import QuadpkError, suggestion
 from .lens import Lens
 from .records import read_toml
-from .settings import MAX_LENSES, Sample
+from .settings import MAX_LENSES, RunSettings, Sample
 
 DATA = Path(__file__).parent / "data"
 LensSource = str | Path | Lens
@@ -51,7 +51,10 @@ def _read(source: LensSource, sample: Sample) -> list[Lens]:
         from .lens_table import read_lens_table
 
         return read_lens_table(path)
-    return [Lens.checked(read_toml(path), path)]
+    fields = read_toml(path)
+    if fields.keys() <= RunSettings.model_fields.keys():
+        raise QuadpkError(f"{path}: is a run file, not a lens. Give it with --run.")
+    return [Lens.checked(fields, path)]
 
 
 def load_lens(lens: LensSource, sample: Sample = "gilman2022") -> Lens:

@@ -241,6 +241,8 @@ def _overridden(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str
 def load_run(path: str | Path | None = None, overrides: Mapping[str, Any] | None = None) -> RunSettings:
     """Read a run file. Overrides that are None are ignored. The files that it names are relative to it."""
     fields = {} if path is None else _beside(Path(path).parent, read_toml(Path(path)))
+    if "images" in fields:
+        raise QuadpkError(f"{path}: is a lens, not a run file. Give it with --lens.")
     try:
         return RunSettings.checked(_overridden(fields, overrides or {}), "options")
     except QuadpkError:
