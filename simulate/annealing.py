@@ -25,6 +25,7 @@ _STARTING_ROWS = 1500  # effective ones, at the widest errors
 _WIDEST = 100.0  # times the true errors
 _FEWEST_STEPS, _MOST_STEPS = 10, 250
 _ENOUGH_OF_LIMIT, _MOST_PASSES = 0.8, 20  # beyond these, a larger bank gains more than another pass
+_LIMIT_MARGIN = 1.05  # a target this near the limit would take too many passes
 _RESAMPLE_BELOW = 0.8  # of the walkers, in effective number
 _BATCH_WALKERS = 125
 
@@ -37,7 +38,7 @@ def anneal_bank(bank: Bank, recipe: Recipe, effective_rows: int, workers: Worker
     rows, log_weights = (x[columns["solved"]] for x in (columns["row"], log_weights))
     before, starting_rows = effective_sample_size(np.exp(log_weights)), min(_STARTING_ROWS, len(rows) // 2)
     annealed = load_annealed(bank).model_copy(update={"effective_rows_before": before})
-    if before >= min(effective_rows, starting_rows) or _is_finished(annealed, effective_rows):
+    if before >= min(effective_rows, starting_rows) or is_finished(annealed, effective_rows):
         return
 
     def log_weights_of(walkers: np.ndarray) -> np.ndarray:
@@ -47,7 +48,7 @@ def anneal_bank(bank: Bank, recipe: Recipe, effective_rows: int, workers: Worker
 
     powers = _schedule(log_weights, starting_rows)
     bar = bars.add_task(f"Annealing {bank.lens.name}", total=effective_rows)
-    while not _is_finished(annealed, effective_rows):
+    while not is_finished(annealed, effective_rows):
         bars.update(bar, completed=annealed.effective_rows)
         rng = np.random.default_rng([*priors.key, annealed.passes])
         annealed = annealed.with_pass(*anneal(rows, log_weights, powers, priors, log_weights_of, rng))
@@ -55,9 +56,10 @@ def anneal_bank(bank: Bank, recipe: Recipe, effective_rows: int, workers: Worker
     bars.remove_task(bar)
 
 
-def _is_finished(annealed: Annealed, effective_rows: int) -> bool:
-    is_spent = annealed.share_of_limit > _ENOUGH_OF_LIMIT or annealed.passes >= _MOST_PASSES
-    return is_spent or annealed.effective_rows >= effective_rows
+def is_finished(annealed: Annealed, effective_rows: int) -> bool:
+    reached, share = annealed.effective_rows / effective_rows, annealed.share_of_limit
+    is_out_of_reach = share > _ENOUGH_OF_LIMIT and reached < _LIMIT_MARGIN * share
+    return reached >= 1 or is_out_of_reach or annealed.passes >= _MOST_PASSES
 
 
 def _schedule(log_weights: np.ndarray, starting_rows: int) -> np.ndarray:

@@ -16,7 +16,7 @@ from quadpk.bank import open_banks
 from quadpk.emulator.rows import load_rows
 from quadpk.settings import Physics
 from quadpk.simulate import tnfw
-from quadpk.simulate.annealing import anneal
+from quadpk.simulate.annealing import anneal, is_finished
 from quadpk.simulate.simulator import Simulator
 from quadpk.weights import Measurement, effective_sample_size
 
@@ -135,6 +135,19 @@ def test_passes_stop_when_they_only_repeat_each_other():
     assert (same.effective_rows, same.share_of_limit) == pytest.approx((10, 1))
     assert (different.effective_rows, different.share_of_limit) == pytest.approx((30, 0))
     assert Annealed().with_pass(rows, np.zeros(10)).share_of_limit == 1
+
+
+def test_passes_go_on_while_the_target_is_within_reach():
+    def after(passes):
+        """Each pass has the same 100 rows, and 50 of its own. Endless ones would give 225 effective rows."""
+        annealed = Annealed()
+        for number in range(passes):
+            annealed = annealed.with_pass(np.r_[:100, 100 + 50 * number : 150 + 50 * number], np.ones(150))
+        return annealed
+
+    assert after(3).effective_rows / after(3).share_of_limit == pytest.approx(225)
+    assert [is_finished(after(passes), 200) for passes in (3, 4)] == [False, True]
+    assert is_finished(after(3), 300)
 
 
 def test_a_shard_cannot_anneal(tmp_path):

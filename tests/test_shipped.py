@@ -21,8 +21,10 @@ QUICK = ["PG1115", "WGD2038", "PSJ1606"]
 
 def test_each_is_what_a_run_file_makes():
     made = []
-    for file in [*ROOT.glob("runs/gilman2022*.toml"), ROOT / "runs" / "jwst.toml"]:
+    for file in [*ROOT.glob("runs/gilman2022*.toml"), *ROOT.glob("runs/jwst*.toml")]:
         run = quadpk.load_run(file)
+        if run.simulate.halo_model == "wdm":
+            continue
         emulators = shipped_emulators(run.lenses, run.sample, run.preset, run.without)
         for emulator in emulators:
             assert emulator.lens == quadpk.load_lens(emulator.lens.name, run.sample)
@@ -31,6 +33,13 @@ def test_each_is_what_a_run_file_makes():
             assert emulator.has_density
         made += emulators
     assert len(made) == len(list(DATA.glob("emulators/*/*.json"))) == 2 * 11 + 28
+
+
+@pytest.mark.parametrize(("sample", "flagged"), [("gilman2022", []), ("jwst", ["PSJ0147"])])
+def test_validation_flags_only_those_that_the_results_name(sample, flagged):
+    emulators = shipped_emulators(sample=sample)
+    assert min(emulator.validation.rows for emulator in emulators) >= 200_000
+    assert [emulator.lens.name for emulator in emulators if emulator.validation.problems] == flagged
 
 
 def test_they_are_small():

@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose
 
 import quadpk
 from quadpk import Result, load_emulators, open_banks, rebuild_row
+from quadpk.annealed import best_weights
 from quadpk.bank import SIMULATOR_VERSION
 from quadpk.emulator.checkpoint import Checkpoint
 from quadpk.inference import report, studies
@@ -26,6 +27,11 @@ def test_bank():
     columns = bank.read()
     assert (bank.lens.name, bank.row_count, len(columns)) == ("PSJ1606", 8, 43)
     assert columns["mu_1"][0] == pytest.approx(4.811015)
+
+
+def test_annealed_weights():
+    (bank,) = open_banks(VERSION_1)
+    assert best_weights(bank).tolist() == [0, 1, 0, 0, 0, 0, 2, 0]
 
 
 def test_a_seed_gives_the_same_rows_until_the_simulator_version_rises():
