@@ -1,6 +1,6 @@
 """quadpk's speed, beside the fastest public pipeline.
 
-    make bench ARGS="memory emulators inference peer lenses scaling startup dask likelihood"
+    make bench ARGS="memory emulators inference peer lenses jwst scaling startup dask likelihood"
 
 With no names, every section runs. Run it on an otherwise idle machine.
 """
@@ -88,8 +88,11 @@ def peer():
 
 
 def lenses():
-    for sample in ("gilman2022", "jwst"):
-        sample_costs(sample)
+    sample_costs("gilman2022")
+
+
+def jwst():
+    sample_costs("jwst")
 
 
 def sample_costs(sample):
@@ -218,7 +221,7 @@ def inference():
 
 
 def main():
-    in_order = memory, emulators, inference, peer, lenses, scaling, startup, dask, likelihood
+    in_order = memory, emulators, inference, peer, lenses, jwst, scaling, startup, dask, likelihood
     sections = {section.__name__: section for section in in_order}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(sections))

@@ -31,7 +31,9 @@ from .studies import write_study
 
 LENS_COUNTS = (10, 20, 28, 50, 100, 200)
 PRECISIONS = (None, 0.1, 0.03, 0.01)  # None: each lens's own errors
-_MOCKS, _POINTS, _SURVEYS = 1200, 4096, 200
+_POINTS, _SURVEYS = 4096, 200
+# The pool's own noise shifts every survey alike, by √(lenses/mocks) of its half-width.
+_MOCKS_A_LENS, _FEWEST_MOCKS, _MOST_MOCKS = 20, 1200, 5000
 _LCDM = dict(zip(spectrum.PARAMETERS, spectrum.LCDM)) | {"delta_n": 0.0, "bump_height": 0.0}
 
 
@@ -50,7 +52,7 @@ def forecast(
 
     Returns what `forecast.json` holds. That and its figure go to `out`, if it is given.
     """
-    if not all(1 <= count <= MAX_LENSES for count in lens_counts):
+    if not lens_counts or not all(1 <= count <= MAX_LENSES for count in lens_counts):
         raise QuadpkError(f"lens counts: must be from 1 to {MAX_LENSES}.")
     if not all(precision is None or 0.005 <= precision <= 0.5 for precision in precisions):
         raise QuadpkError("precision: must be a fraction from 0.005 to 0.5, such as 0.03 for 3%.")
@@ -62,11 +64,12 @@ def forecast(
         np.random.default_rng(model.settings.seed),
     )
     true_unit, unit = (to_unit_box(model.box, model.halos_at_points(x)[0]) for x in (true, points.values))
-    rows = []
+    rows, mocks = [], int(np.clip(_MOCKS_A_LENS * max(lens_counts), _FEWEST_MOCKS, _MOST_MOCKS))
+    mocks_each = -(-mocks // len(emulators))
     with progress_bars(progress) as bars:
         for precision in bars.track(precisions, description="Forecasting"):
             pool = np.vstack(
-                [_mock_likelihoods(e, precision, len(emulators), true_unit, unit, rng) for e in emulators]
+                [_mock_likelihoods(e, precision, mocks_each, true_unit, unit, rng) for e in emulators]
             )
             rows += [
                 {"lenses": n, "precision": precision, **_expected(points, pool, n, rng)}
@@ -111,14 +114,14 @@ def _given_solved(arrays: Mapping[str, Array], node_centres: Array, units: Array
 def _mock_likelihoods(
     emulator: Emulator,
     precision: float | None,
-    lenses: int,
+    mocks: int,
     true_unit: np.ndarray,
     unit: np.ndarray,
     rng: np.random.Generator,
 ) -> np.ndarray:
     """(mock, point), for this lens's share of the pool."""
     lens = any_fluxes.MockLens(emulator, precision)
-    log_mu = draw_log_magnifications(lens.arrays, true_unit.repeat(-(-_MOCKS // lenses), axis=0), rng)
+    log_mu = draw_log_magnifications(lens.arrays, true_unit.repeat(mocks, axis=0), rng)
     return in_chunks(
         partial(_given_solved, lens.arrays, lens.node_centres(lens.observe(log_mu, rng))), unit
     ).T
