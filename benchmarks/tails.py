@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 from markdown_table import row, table
 from populations import mapped
-from truth import RUNS, log_likelihoods
+from truth import RUNS
 
 import quadpk
 from quadpk.bank import MAGNIFICATIONS
@@ -47,16 +47,23 @@ def measure(lens, index, q_s):
     return [{"rows": len(w), "sum": w.sum(), "sum_of_squares": w @ w} for w in weights]
 
 
+def counts(emulator, widening, q_s, record):
+    """Rows that fit, as seen and as expected. In units of Σw²/Σw their noise is about Poisson's."""
+    measurement = widened(emulator.lens, widening)
+    peak = np.exp(measurement.log_density(np.log(measurement.ratios)))
+    dispersion = peak / np.sqrt(2) ** len(measurement.ratios)
+    emulator = replace(emulator, arrays=emulator.arrays | error_nodes(measurement))
+    return record["sum"] / dispersion, record["rows"] * np.exp(emulator.log_likelihood(q_s)) / dispersion
+
+
 def show(truth):
-    table("lens", "log10 P", *(x for n in WIDENINGS for x in (f"emulator, errors × {n}", "brute force")))
+    table("lens", "log10 P", *(f"errors × {widening}: seen, expected" for widening in WIDENINGS))
     for emulator in quadpk.shipped_emulators(truth["lenses"], sample="jwst"):
-        name, nodes = emulator.lens.name, (error_nodes(widened(emulator.lens, n)) for n in WIDENINGS)
-        emulators = [replace(emulator, arrays=emulator.arrays | x) for x in nodes]
+        name = emulator.lens.name
         for log10_power, q_s, records in zip(LOG10_POWERS, truth["points"], truth["lenses"][name]):
-            cells = [f"{log10_power:+.1f}"]
-            for one, value, variance in zip(emulators, *log_likelihoods(records)):
-                cells += [f"{one.log_likelihood(q_s):.2f}", f"{value:.2f} ± {np.sqrt(variance):.2f}"]
-            row(name, *(cell.replace("-", "−") for cell in cells))
+            pairs = (counts(emulator, widening, q_s, record) for widening, record in zip(WIDENINGS, records))
+            cells = (f"{seen:.1f}, {expected:.1f}" for seen, expected in pairs)
+            row(name, f"{log10_power:+.1f}".replace("-", "−"), *cells)
 
 
 def main():

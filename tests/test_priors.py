@@ -74,7 +74,7 @@ def test_rows_lenses_seeds_and_quantities_share_no_draws():
         values
         for columns, _ in drawn
         for name, values in columns.items()
-        if name not in {*Q_S_BOX, "log_proposal"}
+        if name not in {*Q_S_BOX, "log_proposal", "row"}
     ]
     assert abs(np.corrcoef(table) - np.eye(len(table))).max() < 0.09
 

@@ -64,6 +64,18 @@ def test_they_agree_with_the_direct_routes_brute_force():
         assert ours.sum() == pytest.approx(direct, abs=0.5)
 
 
+def test_the_anomalous_lenses_agree_with_brute_force(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    import tails
+
+    truth = json.loads(tails.FILE.read_text())
+    for emulator in shipped_emulators(["J0924", "J1042"], "jwst"):
+        for q_s, records in zip(truth["points"], truth["lenses"][emulator.lens.name], strict=True):
+            for widening, record in zip(tails.WIDENINGS, records, strict=True):
+                seen, expected = tails.counts(emulator, widening, q_s, record)
+                assert seen == pytest.approx(expected, abs=3 * np.sqrt(expected))
+
+
 def test_the_papers_law_has_its_ridge_and_the_default_has_none():
     for preset, least, most in (("paper", 0.7, 2.5), ("default", -0.5, 0.3)):
         emulators = shipped_emulators(preset=preset)
