@@ -6,8 +6,9 @@ BIN := .venv/bin
 run: setup
 	$(BIN)/quadpk run $(ARGS)
 
+# With a test on each core, the libraries' own threads would only spin.
 test: setup
-	$(BIN)/pytest -n 2 $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 $(ARGS)
 
 setup: .venv/dev-installed
 

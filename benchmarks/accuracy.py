@@ -75,6 +75,8 @@ def compare(lens, population, index, cache):
 def print_row(label, results):
     solved = results[:, 0] > 0
     compared = solved & np.isfinite(results[:, 2])
+    if not compared.any():
+        return
     errors, shares = 100 * results[compared, 2:5], results[compared, 5:]
     mean_error = errors.mean(axis=1).std() / np.sqrt(len(errors))
     row(

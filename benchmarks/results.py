@@ -2,12 +2,14 @@
 
 quadpk simulate runs/MG0414-radio.toml -n 50000 --out out/radio
 quadpk train out/radio
-python benchmarks/results.py [SAMPLE ...] [--radio out/radio] [--wdm out/jwst-wdm]
+python benchmarks/results.py [gilman2022] [jwst] [wdm] [--radio out/radio] [--wdm out/jwst-wdm]
 """
 
 import argparse
 
+import numpy as np
 from markdown_table import row, table
+from tails import with_errors_times
 
 import quadpk
 from quadpk.inference import summaries
@@ -64,32 +66,32 @@ def sample(name, radio):
 
 
 def warm(folder):
-    table("Σ_sub", "lenses", "peak", "10:1 limit", "97.5th percentile")
-    for without in ([], ["anomalous"], ["placeholder-redshift"]):
-        emulators = quadpk.load_emulators(folder, without=without)
-        for sigma_sub in (0.025, 0.05):
-            found = integral(emulators, sigma_sub=sigma_sub)
-            curve = summaries.densities(found)
-            peak = curve["x"][curve["posterior"].index(max(curve["posterior"]))]
-            row(
-                str(sigma_sub),
-                f"without {without[0]}" if without else "all",
-                f"{peak:.1f}",
-                f"{curve['ten_to_one_above']:.2f}",
-                f"{found.reported()['p97.5']:.2f}",
-            )
+    """The 10:1 limit on log10 of the half-mode mass, and how each lens pulls on it."""
+    emulators = quadpk.load_emulators(folder)
+    cases = {"all": emulators}
+    for without in (["anomalous"], ["PSJ0147"], ["anomalous", "PSJ0147"], ["placeholder-redshift"]):
+        cases[f"without {', '.join(without)}"] = quadpk.load_emulators(folder, without=without)
+    cases |= {f"errors × {n}": [with_errors_times(e, n) for e in emulators] for n in (2, 4)}
+    table("lenses", "Σ_sub = 0.025", "0.05")
+    for title, chosen in cases.items():
+        joint = quadpk.JointLikelihood(chosen)
+        models = (Model.of(chosen, quadpk.InferSettings(sigma_sub=x)) for x in (0.025, 0.05))
+        curves = (summaries.densities(Integral.over_prior(model, joint, POINTS // 8)) for model in models)
+        row(title, *(f"{curve['ten_to_one_above']:.2f}" for curve in curves))
+    cold, warmer = quadpk.JointLikelihood(emulators).at_points(np.array([[5.0, 0.05], [7.8, 0.05]]))
+    table("lens", "effective rows", "ln L at 10^7.8 M☉ less that at 10^5")
+    for change, e in sorted(zip(warmer - cold, emulators), key=lambda pair: pair[0]):
+        row(e.lens.name, f"{e.validation.effective_rows:.0f}", f"{change:+.2f}")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sections", nargs="*", default=["gilman2022", "jwst"])
+    parser.add_argument("sections", nargs="*", default=["gilman2022", "jwst"], help="samples, or wdm")
     parser.add_argument("--radio", help="a run folder with MG0414 at its radio positions")
-    parser.add_argument("--wdm", help="the run folder of runs/jwst-wdm.toml")
+    parser.add_argument("--wdm", default="out/jwst-wdm", help="the run folder of runs/jwst-wdm.toml")
     options = parser.parse_args()
     for section in options.sections:
-        sample(section, options.radio)
-    if options.wdm:
-        warm(options.wdm)
+        warm(options.wdm) if section == "wdm" else sample(section, options.radio)
 
 
 if __name__ == "__main__":

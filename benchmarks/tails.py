@@ -39,6 +39,10 @@ def widened(lens, widening):
     return Measurement(lens.model_copy(update={"photometry": photometry}))
 
 
+def with_errors_times(emulator, widening):
+    return replace(emulator, arrays=emulator.arrays | error_nodes(widened(emulator.lens, widening)))
+
+
 def measure(lens, index, q_s):
     settings = quadpk.SimulateSettings(realizations=ROWS[lens.name], seed=2000 + index, fixed=q_s)
     (bank,) = quadpk.simulate_banks(BANKS / str(index), [lens], settings)
@@ -52,7 +56,7 @@ def counts(emulator, widening, q_s, record):
     measurement = widened(emulator.lens, widening)
     peak = np.exp(measurement.log_density(np.log(measurement.ratios)))
     dispersion = peak / np.sqrt(2) ** len(measurement.ratios)
-    emulator = replace(emulator, arrays=emulator.arrays | error_nodes(measurement))
+    emulator = with_errors_times(emulator, widening)
     return record["sum"] / dispersion, record["rows"] * np.exp(emulator.log_likelihood(q_s)) / dispersion
 
 

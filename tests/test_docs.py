@@ -14,6 +14,7 @@ import pytest
 from conftest import ROOT, in_process
 
 from quadpk import RunSettings, load_run
+from quadpk.inference import report
 
 DOCS = ROOT / "docs"
 BLOCK = re.compile(r"(?:<!-- file: (\S+) -->\n)?```(\w*)\n(.*?)```", re.DOTALL)
@@ -22,6 +23,7 @@ BLOCK = re.compile(r"(?:<!-- file: (\S+) -->\n)?```(\w*)\n(.*?)```", re.DOTALL)
 @pytest.mark.parametrize("page", sorted(DOCS.glob("how-to/*.md")), ids=lambda page: page.stem)
 def test_how_to(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(report, "save_figure", lambda *_: None)  # each is still drawn once, for the page
     names, ran = {}, set()
     for file, language, text in BLOCK.findall(page.read_text()):
         if file:
