@@ -75,21 +75,21 @@ def compare(lens, population, index, cache):
 def print_row(label, results):
     solved = results[:, 0] > 0
     compared = solved & np.isfinite(results[:, 2])
+    counts = label, f"{len(results)}", f"{(solved & ~compared).sum()}"
+    solved_shares = f"{solved.mean():.3f}", f"{results[:, 1].mean():.3f}"
     if not compared.any():
+        row(*counts, *[""] * 5, *solved_shares)
         return
     errors, shares = 100 * results[compared, 2:5], results[compared, 5:]
     mean_error = errors.mean(axis=1).std() / np.sqrt(len(errors))
     row(
-        label,
-        f"{len(results)}",
-        f"{(solved & ~compared).sum()}",
+        *counts,
         f"{np.median(abs(errors)):.3f}",
         f"{np.percentile(abs(errors), 95):.2f}",
         f"{errors.mean():+.3f} ± {mean_error:.3f}",
         f"{np.median(shares):.2f}",
         f"{np.percentile(shares, 95) / 5:.2f}",
-        f"{solved.mean():.3f}",
-        f"{results[:, 1].mean():.3f}",
+        *solved_shares,
     )
 
 

@@ -28,10 +28,9 @@ def cells(x):
     return [text.replace("-", "−") for text in texts]
 
 
-def integral(emulators, **settings):
-    return Integral.over_prior(
-        Model.of(emulators, quadpk.InferSettings(**settings)), quadpk.JointLikelihood(emulators)
-    )
+def integral(emulators, points=POINTS, **settings):
+    model = Model.of(emulators, quadpk.InferSettings(**settings))
+    return Integral.over_prior(model, quadpk.JointLikelihood(emulators), points)
 
 
 def sample(name, radio):
@@ -69,14 +68,12 @@ def warm(folder):
     """The 10:1 limit on log10 of the half-mode mass, and how each lens pulls on it."""
     emulators = quadpk.load_emulators(folder)
     cases = {"all": emulators}
-    for without in (["anomalous"], ["PSJ0147"], ["anomalous", "PSJ0147"], ["placeholder-redshift"]):
-        cases[f"without {', '.join(without)}"] = quadpk.load_emulators(folder, without=without)
+    for left_out in ("anomalous", "PSJ0147", "placeholder-redshift"):
+        cases[f"without {left_out}"] = [e for e in emulators if left_out not in (e.lens.name, *e.lens.tags)]
     cases |= {f"errors × {n}": [with_errors_times(e, n) for e in emulators] for n in (2, 4)}
     table("lenses", "Σ_sub = 0.025", "0.05")
     for title, chosen in cases.items():
-        joint = quadpk.JointLikelihood(chosen)
-        models = (Model.of(chosen, quadpk.InferSettings(sigma_sub=x)) for x in (0.025, 0.05))
-        curves = (summaries.densities(Integral.over_prior(model, joint, POINTS // 8)) for model in models)
+        curves = (summaries.densities(integral(chosen, POINTS // 8, sigma_sub=x)) for x in (0.025, 0.05))
         row(title, *(f"{curve['ten_to_one_above']:.2f}" for curve in curves))
     cold, warmer = quadpk.JointLikelihood(emulators).at_points(np.array([[5.0, 0.05], [7.8, 0.05]]))
     table("lens", "effective rows", "ln L at 10^7.8 M☉ less that at 10^5")

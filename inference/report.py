@@ -6,8 +6,9 @@ from pathlib import Path
 
 import jinja2
 
+from ..emulator.validation_record import Validation
 from ..plotting import save_figure
-from ..result import FIGURES_FOLDER, REPORT_FILE, Result
+from ..result import FIGURES_FOLDER, REPORT_FILE, SUMMARY_FILE, Result
 from ..storage import write_text
 from .figures import chains, halos, lenses, spectrum
 
@@ -35,8 +36,11 @@ def write_report(folder: str | Path, *, redo: bool = True) -> Path:
             images[draw.__name__] = base64.b64encode(png.getvalue()).decode()
     template = Path(__file__).with_name("report.html").read_text(encoding="utf-8")
     page = jinja2.Template(template, autoescape=True, undefined=jinja2.StrictUndefined)
-    write_text(
-        result.folder / REPORT_FILE,
-        page.render(result.summary, result=result, images=images, headline=result.headline),
-    )
+    validations = {
+        name: Validation.checked(lens["validation"], result.folder / SUMMARY_FILE)
+        for name, lens in result.summary["lenses"].items()
+        if lens["validation"]
+    }
+    shown = {"result": result, "images": images, "headline": result.headline, "validations": validations}
+    write_text(result.folder / REPORT_FILE, page.render(result.summary, **shown))
     return result.folder / REPORT_FILE

@@ -1,24 +1,26 @@
 """Less noisy ABC weights for a lens that few rows fit, by sequential Monte Carlo (Del Moral et al. 2006).
 
 Walkers start on the rows that fit if the measurement errors are widened. As the errors shrink to
-their true size, each walker varies its galaxy, images and source, and turns its halos on the sky.
+their true size, each walker varies its galaxy, images and source, and shifts its halos on the sky.
 No move changes the prior or the halo parameters. So the weight that a row's descendants end with
 estimates the same mean as the row's own ABC weight does, and can stand in for it.
 """
 
 from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
-from rich.progress import Progress
 from scipy.optimize import brentq
 from scipy.special import logsumexp, ndtr, ndtri, softmax
 
 from ..annealed import Annealed, load_annealed, save_annealed
 from ..bank import MAGNIFICATIONS, Bank, joined
+from ..progress import progress_bars
+from ..settings import SimulateSettings
 from ..weights import Measurement, effective_sample_size
 from .priors import Priors
-from .workers import Recipe, Workers, simulator_of
+from .workers import Recipe, Workers, simulator_of, start_workers
 
 WALKERS = 1000
 _STARTING_ROWS = 1500  # effective ones, at the widest errors
@@ -27,33 +29,39 @@ _FEWEST_STEPS, _MOST_STEPS = 10, 250
 _ENOUGH_OF_LIMIT, _MOST_PASSES = 0.8, 20  # beyond these, a larger bank gains more than another pass
 _LIMIT_MARGIN = 1.05  # a target this near the limit would take too many passes
 _RESAMPLE_BELOW = 0.8  # of the walkers, in effective number
-_BATCH_WALKERS = 125
+_BATCH_WALKERS = 50
+_FIRST_SCALES = 0.1, 0.0007  # of the two kinds of move, for errors of the true size
+_ACCEPTANCE, _ADAPTATION = 0.3, 4.0  # lenses need scales that differ tenfold, so each finds its own
 
 
-def anneal_bank(bank: Bank, recipe: Recipe, effective_rows: int, workers: Workers, bars: Progress) -> None:
+def anneal_bank(bank: Bank, settings: SimulateSettings, effective_rows: int, progress: bool) -> None:
     """Add passes until the weights have `effective_rows`, or it is plain that they will not."""
-    measurement, priors = Measurement(bank.lens), simulator_of(recipe).priors
     columns = bank.read(["row", "solved", *MAGNIFICATIONS])
-    log_weights = measurement.log_weights(columns)
+    log_weights = Measurement(bank.lens).log_weights(columns)
     rows, log_weights = (x[columns["solved"]] for x in (columns["row"], log_weights))
     before, starting_rows = effective_sample_size(np.exp(log_weights)), min(_STARTING_ROWS, len(rows) // 2)
     annealed = load_annealed(bank).model_copy(update={"effective_rows_before": before})
     if before >= min(effective_rows, starting_rows) or is_finished(annealed, effective_rows):
         return
+    recipe, powers = Recipe.of(bank.lens, settings), _schedule(log_weights, starting_rows)
+    priors = simulator_of(recipe).priors
+    with start_workers(settings) as workers, progress_bars(progress) as bars:
+        log_weights_of = partial(_simulated_log_weights, workers, recipe, Measurement(bank.lens))
+        bar = bars.add_task(f"Annealing {bank.lens.name}", total=effective_rows)
+        while not is_finished(annealed, effective_rows):
+            bars.update(bar, completed=annealed.effective_rows)
+            rng = np.random.default_rng([*priors.key, annealed.passes])
+            annealed = annealed.with_pass(*anneal(rows, log_weights, powers, priors, log_weights_of, rng))
+            save_annealed(bank, annealed)
+        bars.remove_task(bar)
 
-    def log_weights_of(walkers: np.ndarray) -> np.ndarray:
-        batches = np.split(walkers, range(_BATCH_WALKERS, len(walkers), _BATCH_WALKERS))
-        futures = [workers.submit(recipe, batch) for batch in batches]
-        return measurement.log_weights(joined([future.result()[0] for future in futures]))
 
-    powers = _schedule(log_weights, starting_rows)
-    bar = bars.add_task(f"Annealing {bank.lens.name}", total=effective_rows)
-    while not is_finished(annealed, effective_rows):
-        bars.update(bar, completed=annealed.effective_rows)
-        rng = np.random.default_rng([*priors.key, annealed.passes])
-        annealed = annealed.with_pass(*anneal(rows, log_weights, powers, priors, log_weights_of, rng))
-        save_annealed(bank, annealed)
-    bars.remove_task(bar)
+def _simulated_log_weights(
+    workers: Workers, recipe: Recipe, measurement: Measurement, walkers: np.ndarray
+) -> np.ndarray:
+    batches = np.split(walkers, range(_BATCH_WALKERS, len(walkers), _BATCH_WALKERS))
+    futures = [workers.submit(recipe, batch) for batch in batches]
+    return measurement.log_weights(joined([future.result()[0] for future in futures]))
 
 
 def is_finished(annealed: Annealed, effective_rows: int) -> bool:
@@ -84,18 +92,19 @@ def anneal(
     """One pass: each walker's row of origin, and its final weight."""
     chosen, log_shares = _resample(powers[0] * log_weights, rng)
     walkers = np.concatenate([priors.chance(range(row, row + 1)) for row in rows[chosen].tolist()])
-    current = log_weights[chosen]
+    current, scales = log_weights[chosen], np.array(_FIRST_SCALES) / np.sqrt(powers[0])
     for step, (power, next_power) in enumerate(pairwise(powers)):
-        moved, widening = walkers.copy(), power**-0.5
-        if step % 2:
-            moved["turns"] = _turned(walkers["turns"], widening, rng)
+        moved, kind = walkers.copy(), step % 2
+        if kind:
+            moved["shifts"] = _shifted(walkers["shifts"], scales[kind], rng)
         else:
             moved["uniforms"][:, priors.smooth_uniforms] = _varied(
-                walkers["uniforms"][:, priors.smooth_uniforms], widening, rng
+                walkers["uniforms"][:, priors.smooth_uniforms], scales[kind], rng
             )
         proposed = log_weights_of(moved)
         accepted = power * (proposed - current) > -rng.standard_exponential(WALKERS)
         walkers[accepted], current[accepted] = moved[accepted], proposed[accepted]
+        scales[kind] = min(scales[kind] * np.exp(_ADAPTATION * (accepted.mean() - _ACCEPTANCE)), 1)
         log_shares += (next_power - power) * current
         if effective_sample_size(softmax(log_shares)) < _RESAMPLE_BELOW * WALKERS and next_power < 1:
             chosen, log_shares = _resample(log_shares, rng)
@@ -110,22 +119,21 @@ def _resample(log_shares: np.ndarray, rng: np.random.Generator) -> tuple[np.ndar
     return chosen, np.full(WALKERS, logsumexp(log_shares) - np.log(WALKERS))
 
 
-def _some_of(
-    shape: tuple[int, ...], least_share: float, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """For each walker, from a few coordinates to all of them; and about what share that is."""
+def _step_sizes(
+    shape: tuple[int, ...], scale: float, least_share: float, steepness: float, rng: np.random.Generator
+) -> np.ndarray:
+    """Each walker moves from a few of its coordinates to all of them. The fewer, the farther."""
     share, ranks = least_share ** rng.random((shape[0], 1)), rng.random(shape)
-    return ranks <= np.maximum(share, ranks.min(axis=1, keepdims=True)), share
+    moves = ranks <= np.maximum(share, ranks.min(axis=1, keepdims=True))
+    return moves * np.minimum(scale * 10 ** rng.uniform(-0.5, 0.5, share.shape) / share**steepness, 1)
 
 
-def _varied(uniforms: np.ndarray, widening: float, rng: np.random.Generator) -> np.ndarray:
-    """A Crank-Nicolson step, which leaves them uniform. The ranges are those that moved real walkers farthest."""
-    moves, share = _some_of(uniforms.shape, 0.3, rng)
-    size = moves * np.minimum(10 ** rng.uniform(-1, -0.1, share.shape) * np.sqrt(widening / share), 1)
+def _varied(uniforms: np.ndarray, scale: float, rng: np.random.Generator) -> np.ndarray:
+    """A Crank-Nicolson step, which leaves them uniform."""
+    size = _step_sizes(uniforms.shape, scale, 0.3, 0.5, rng)
     return ndtr(np.sqrt(1 - size**2) * ndtri(uniforms) + size * rng.standard_normal(uniforms.shape))
 
 
-def _turned(turns: np.ndarray, widening: float, rng: np.random.Generator) -> np.ndarray:
-    moves, share = _some_of(turns.shape, 0.1, rng)
-    size = moves * 10 ** rng.uniform(-3.1, -1.5, share.shape) * widening / share**1.2
-    return (turns + size * rng.standard_normal(turns.shape)) % 1
+def _shifted(shifts: np.ndarray, scale: float, rng: np.random.Generator) -> np.ndarray:
+    size = _step_sizes(shifts[:, 0].shape, scale, 0.05, 1.2, rng)
+    return (shifts + size[:, None] * rng.standard_normal(shifts.shape)) % 1

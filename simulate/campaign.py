@@ -88,13 +88,12 @@ def simulate_banks(
         )
     for job in jobs:
         job.bank.record_lens()
-    if total or settings.effective_rows:
+    if total:
         with start_workers(settings) as workers, progress_bars(progress) as bars:
-            if total:
-                _fill(jobs, total, workers, bars)
-            for job in jobs:
-                if settings.effective_rows:
-                    anneal_bank(job.bank, job.recipe, settings.effective_rows, workers, bars)
+            _fill(jobs, total, workers, bars)
+    if settings.effective_rows:
+        for job in jobs:
+            anneal_bank(job.bank, settings, settings.effective_rows, progress)
     return [job.bank for job in jobs]
 
 

@@ -10,9 +10,9 @@ import numpy as np
 
 from ..halo_model import PIVOT_MASS_MSUN
 from . import tnfw
-from .elementary import cos_sin, exp, normal_quantile
+from .elementary import exp, normal_quantile
 from .lanes import LANE_INDEX, WIDTH, Record, compiled, load, single, sqrt, store, where
-from .randomness import angle_lanes, poisson, uniform_lanes
+from .randomness import disc_lanes, poisson, uniform_lanes
 
 SCALE_OVER_EINSTEIN_RADIUS = 0.01
 _STRENGTH = 1 / (SCALE_OVER_EINSTEIN_RADIUS**2 * (np.pi - 2))
@@ -40,8 +40,8 @@ def draw_clusters(
     for image in range(4):
         end = first + counts[image]
         for start in range(first, end + 4, WIDTH):
-            radius = draw.cluster_radius * sqrt(uniform_lanes(stream))
-            cos, sin = cos_sin(angle_lanes(stream, draw.turns, image))
+            radius, cos, sin = disc_lanes(stream, draw.shifts, image)
+            radius = draw.cluster_radius * radius
             log10_mass = draw.cluster_log10_mass + draw.cluster_log10_mass_sd * normal_quantile(
                 uniform_lanes(stream)
             )

@@ -33,7 +33,7 @@ from .lanes import (
     total,
     where,
 )
-from .randomness import angle_lanes, poisson, seed_stream, uniform_lanes
+from .randomness import disc_lanes, poisson, seed_stream, uniform_lanes
 
 CONCENTRATION_SCATTER = 0.2  # in ln c
 MAX_INFALL_DELAY = 6.0  # in redshift
@@ -148,8 +148,8 @@ def _table_row(table: np.ndarray, row: int, position: Lanes) -> Lanes:
 def _place(stream: Record, draw: Record, plane: Record, halos: np.ndarray, first: int, end: int) -> None:
     """Also leaves the plane's scales for `_set_profiles`, which works on many planes at once."""
     for start in range(first, end, WIDTH):
-        radius = plane.cone_radius * sqrt(uniform_lanes(stream))
-        cos, sin = cos_sin(angle_lanes(stream, draw.turns, start // WIDTH))
+        radius, cos, sin = disc_lanes(stream, draw.shifts, start // WIDTH)
+        radius = plane.cone_radius * radius
         store(halos[tnfw.X], start, plane.axis_x + radius * cos)
         store(halos[tnfw.Y], start, plane.axis_y + radius * sin)
         store(halos[_PIVOT_R200], start, single(plane.pivot_r200))

@@ -22,7 +22,7 @@ from .host import Host
 from .macromodel import epl_series
 from .proposal import make_proposal
 from .randomness import STATE_WORDS
-from .records import DRAW, STARTS, TURNS
+from .records import DRAW, HALO_SETS, STARTS
 
 A4_RANGE = (-0.01, 0.01)
 START_ELLIPTICITY_RANGE = (-0.2, 0.2)
@@ -45,7 +45,7 @@ CHANCE = np.dtype(
         ("row", "i8"),
         ("uniforms", "f8", _DRAWS_PER_ROW - _SEED_DRAWS),
         ("seed", "i4", STATE_WORDS),
-        ("turns", "f4", TURNS),
+        ("shifts", "f4", (2, HALO_SETS)),
     ]
 )
 
@@ -111,7 +111,7 @@ class Priors:
         """The bank's columns, and the same draws as the kernel's records. `given` ones are kept."""
         chance = self.chance(rows) if isinstance(rows, range) else rows
         uniforms, draws = np.ascontiguousarray(chance["uniforms"].T), np.zeros(len(chance), DRAW)
-        draws["seed"], draws["turns"] = chance["seed"], chance["turns"]
+        draws["seed"], draws["shifts"] = chance["seed"], chance["shifts"]
         columns = {"row": chance["row"]} | self._halo_parameters(uniforms[: _MAX_HALO_PARAMETERS + 1])
         supply = iter(uniforms[_MAX_HALO_PARAMETERS + 1 :])
         columns |= self._geometry(supply, draws)

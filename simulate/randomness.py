@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from .lanes import WIDTH, Lanes, Record, compiled, inlined, load, single, store, where
+from .elementary import cos_sin
+from .lanes import WIDTH, Lanes, Record, compiled, inlined, load, single, sqrt, store, where
 
 STATE_WORDS = 4 * WIDTH
 STREAM = np.dtype([("state", "i4", STATE_WORDS), ("spare", "f4", WIDTH), ("spare_count", "i8")], align=True)
@@ -33,10 +34,13 @@ def uniform_lanes(stream: Record) -> Lanes:
 
 
 @inlined
-def angle_lanes(stream: Record, turns: np.ndarray, batch: int) -> Lanes:
-    """From −½ to ½ of a circle. Angles are uniform whatever `turns` adds to them."""
-    angle = uniform_lanes(stream) - 0.5 + load(turns, batch * WIDTH % len(turns))
-    return where(angle > 0.5, angle - 1, angle)
+def disc_lanes(stream: Record, shifts: np.ndarray, batch: int) -> tuple[Lanes, Lanes, Lanes]:
+    """The radius, cosine and sine of points on the unit disc. They are uniform whatever the `shifts`, from 0 to 1."""
+    first = batch * WIDTH % shifts.shape[1]
+    area = uniform_lanes(stream) + load(shifts[0], first)
+    angle = uniform_lanes(stream) - 0.5 + load(shifts[1], first)
+    cos, sin = cos_sin(where(angle > 0.5, angle - 1, angle))
+    return sqrt(where(area > 1, area - 1, area)), cos, sin
 
 
 @inlined

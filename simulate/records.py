@@ -9,7 +9,7 @@ from .randomness import STATE_WORDS
 
 STARTS = 3
 SERIES_TERMS = MULTIPOLE_TERMS = 64
-TURNS = 64  # halos are dealt into this many sets, each of which can be turned on the sky
+HALO_SETS = 64  # halos are dealt into this many, each of which can be shifted on the sky
 # What the solve finds. Where the axis ratio is drawn, the last three are the shear's two components
 # and the angle of the major axis instead.
 MACROMODEL = ("theta_e", "center_x", "center_y", "e1", "e2", "shear_angle")
@@ -60,7 +60,7 @@ DRAW = np.dtype(
             for name in ("density_msun_kpc2", "log10_mass", "log10_mass_sd", "radius")
         ],
         ("seed", "i4", STATE_WORDS),
-        ("turns", "f4", TURNS),  # from 0 to 1; zero in a bank
+        ("shifts", "f4", (2, HALO_SETS)),  # in the area within a halo, and in its angle; zero in a bank
     ],
     align=True,
 )

@@ -33,7 +33,7 @@ def test_each_kind_of_row_gets_its_closed_form_mean():
         """Odd rows have twice the spread in the first of two Gaussian observables."""
         spread = 1 + chance["row"] % 2
         first = spread * ndtri(chance["uniforms"][:, priors.smooth_uniforms[0]])
-        second = ndtri((chance["uniforms"][:, 1] + chance["turns"][:, :8].sum(axis=1)) % 1)
+        second = ndtri((chance["uniforms"][:, 1] + chance["shifts"][:, 0, :8].sum(axis=1)) % 1)
         return norm.logpdf(np.column_stack([first, second]), observed, error).sum(axis=1)
 
     plain, annealed = log_weights_of(priors.chance(range(len(rows)))), Annealed()
@@ -68,27 +68,29 @@ def test_only_what_leaves_the_halo_count_alone_is_varied():
             assert (after[name] != before[name]).all()
 
 
-def test_turned_halos_keep_their_sizes_and_stay_uniform_in_angle():
+def test_shifted_halos_keep_their_masses_and_stay_uniform_on_the_disc():
     found = simulator("WGD2038", "gilman2022", fixed=LCDM)
     chance = found.priors.chance(range(1))
 
-    def main_plane():
+    def front_plane():
+        """Places are in radii of the cone."""
         scene = found.run(chance).scene
-        plane = scene.planes[np.argmax(scene.planes["is_main"])]
+        plane = scene.planes[np.argmax(scene.planes["is_main"]) - 1]
         halos = scene.halos[:, plane["first_halo"] : plane["end_halo"]].copy()
-        return halos[tnfw.INVERSE_SCALE], halos[tnfw.X] - plane["axis_x"] + 1j * (
-            halos[tnfw.Y] - plane["axis_y"]
-        )
+        places = halos[tnfw.X] - plane["axis_x"] + 1j * (halos[tnfw.Y] - plane["axis_y"])
+        return halos[tnfw.INVERSE_SCALE :], places / plane["cone_radius"]
 
-    scales, places = main_plane()
-    chance["turns"] = 0.25
-    assert_allclose(main_plane()[1], 1j * places, atol=1e-4)
-    chance["turns"] = np.random.default_rng(0).random(chance["turns"].shape)
-    turned_scales, turned = main_plane()
-    assert_allclose(turned_scales, scales, rtol=1e-5)
-    assert_allclose(abs(turned), abs(places), atol=1e-4)
-    assert kstest(np.angle(turned), "uniform", (-np.pi, 2 * np.pi)).pvalue > 0.01
-    assert np.median(abs(np.angle(turned / places))) > 1
+    profiles, places = front_plane()
+    chance["shifts"][:, 1] = 0.25
+    assert_allclose(front_plane()[1], 1j * places, atol=1e-5)
+    chance["shifts"][:, 0] = 0.3
+    assert_allclose(abs(front_plane()[1]) ** 2, (abs(places) ** 2 + 0.3) % 1, atol=1e-5)
+    chance["shifts"] = np.random.default_rng(0).random(chance["shifts"].shape)
+    shifted_profiles, shifted = front_plane()
+    assert_array_equal(shifted_profiles, profiles)
+    assert kstest(abs(shifted) ** 2, "uniform").pvalue > 0.01
+    assert kstest(np.angle(shifted), "uniform", (-np.pi, 2 * np.pi)).pvalue > 0.01
+    assert np.median(abs(shifted - places)) > 0.5
 
 
 def test_a_real_lens_agrees_with_a_larger_plain_bank(tmp_path):

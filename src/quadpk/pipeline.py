@@ -13,6 +13,7 @@ from .inference.posterior import sample_posterior
 from .inference.report import write_report
 from .result import Result
 from .settings import MOST_AUTOMATIC_REALIZATIONS, RunSettings
+from .simulate.annealing import anneal_bank
 from .simulate.campaign import simulate_banks
 from .weights import effective_sample_size
 
@@ -29,14 +30,13 @@ def run(out: str | Path, settings: RunSettings | None = None, *, progress: bool 
     Model.checked(settings.infer, physics, box)  # before hours are spent
     names = [lens.name for lens in lenses]
     plain = settings.simulate.model_copy(update={"effective_rows": None})
+    effective_rows = _annealing_target(settings)
     for bank in simulate_banks(out, lenses, plain, progress=progress):
         while settings.simulate.realizations is None and (wanted := rows_wanted(bank)) > bank.row_count:
             larger = plain.model_copy(update={"realizations": wanted})
             simulate_banks(out, [bank.lens], larger, progress=progress)
-    if effective_rows := _annealing_target(settings):
-        simulate_banks(
-            out, lenses, plain.model_copy(update={"effective_rows": effective_rows}), progress=progress
-        )
+        if effective_rows:
+            anneal_bank(bank, plain, effective_rows, progress)
     train_emulators(out, names, settings.train, progress=progress)
     result = sample_posterior(out, names, settings.infer, progress=progress)
     write_report(out, redo=False)

@@ -37,7 +37,8 @@ def estimates(found: Sequence[Estimate]) -> None:
         ["lens", "rows to do", "CPU hours", "disk [GB]"],
         ([name, f"{rows:,}", f"{hours:.3g}", f"{gb:.3g}"] for name, rows, hours, gb in [*found, total]),
     )
-    print("These come from a few hundred rows of each lens, on this machine. Nothing was written.")
+    print("These come from a few hundred rows of each lens, on this machine, and leave out any annealing.")
+    print("Nothing was written.")
 
 
 def _held_out_cells(check: Any) -> list[str]:
