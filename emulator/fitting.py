@@ -63,7 +63,6 @@ def fit_emulator(
         effective_rows_before_narrowing=effective_rows_before,
         effective_rows_before_annealing=annealed.effective_rows_before if annealed else None,
         annealing_passes=annealed.passes if annealed else 0,
-        can_anneal=settings.takes_annealing and not bank.physics.imported,
     )
     _check_reach(bank, measurement, rows.take(slice(1_000_000)))
     emulator = Emulator(

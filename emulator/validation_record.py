@@ -31,7 +31,6 @@ class Validation(Record):
     effective_rows_before_narrowing: float | None = None
     effective_rows_before_annealing: float | None = None
     annealing_passes: int = 0
-    can_anneal: bool = False
     held_out_rows: int = 0
     held_out_score: float | None = None  # nats a row that the density gains by knowing the halo parameters
     weight_bins: list[WeightBin] = Field(default_factory=list)
@@ -49,19 +48,17 @@ class Validation(Record):
         )
 
     @property
-    def _annealing_hint(self) -> str:
-        if self.annealing_passes:
-            return ", annealed again"
-        return f", or try `simulate --effective-rows {ENOUGH_EFFECTIVE_ROWS}`" if self.can_anneal else ""
+    def has_too_few_rows(self) -> bool:
+        return self.effective_rows < ENOUGH_EFFECTIVE_ROWS
 
     @property
     def problems(self) -> list[str]:
         found = []
-        if self.effective_rows < ENOUGH_EFFECTIVE_ROWS:
+        if self.has_too_few_rows:
             found.append(
                 f"its bank is too small: {self.effective_rows:.0f} effective ABC samples of the "
                 f"{ENOUGH_EFFECTIVE_ROWS} wanted. About {self.rows_needed:,} realizations would do"
-                + self._annealing_hint
+                + (", annealed again" if self.annealing_passes else "")
             )
         if self.worst_pull > _WORST_PULL:
             found.append(f"its predicted and observed mean weights differ by {self.worst_pull:.1f}σ")

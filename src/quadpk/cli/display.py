@@ -10,6 +10,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from ..emulator.validation_record import ENOUGH_EFFECTIVE_ROWS
+
 if TYPE_CHECKING:
     from .. import Bank, Emulator, Lens, Result, Score
     from ..lens_check import LensCheck
@@ -92,6 +94,14 @@ def emulators(trained: Sequence[Emulator]) -> None:
             )
         for problem in check.problems:
             print(f"{name}: {problem}.")
+    if names := [emulator.lens.name for emulator in trained if _would_gain_by_annealing(emulator)]:
+        print(f"`simulate --effective-rows {ENOUGH_EFFECTIVE_ROWS}` may be quicker for {', '.join(names)}.")
+
+
+def _would_gain_by_annealing(emulator: Emulator) -> bool:
+    check = emulator.validation
+    can_anneal = emulator.training.takes_annealing and not emulator.physics.imported
+    return bool(can_anneal and check and check.has_too_few_rows and not check.annealing_passes)
 
 
 def result(found: Result) -> None:
