@@ -15,12 +15,12 @@ setup: .venv/dev-installed
 lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+	$(BIN)/mypy --num-workers 2
 
 bench: .venv/bench-installed
 	$(BIN)/python benchmarks/speed.py $(ARGS)
 
 .venv/%-installed: pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet $(PIP_ARGS) --editable '.[$*]'
+	$(BIN)/pip install --quiet --editable '.[$*]'
 	touch $@

@@ -13,7 +13,7 @@ from typing import Any
 import jax
 import numpy as np
 from numpyro.infer.hmc import hmc
-from numpyro.infer.util import potential_energy
+from numpyro.infer.util import ParamInfo, potential_energy
 from scipy.special import expit
 
 from ..progress import progress_bars
@@ -21,6 +21,7 @@ from ..settings import available_cores
 from ..theory.cosmology import Array
 
 _OPTIONS = {"dense_mass": True, "target_accept_prob": 0.85, "max_tree_depth": 8, "trajectory_length": None}
+_ABOVE_ANY_POTENTIAL = 1e6
 _STATISTICS = {
     "diverging": "diverging",
     "energy": "energy",
@@ -47,7 +48,13 @@ def sample_chains(
     start_kernel, step_kernel = hmc(
         potential_fn_gen=lambda *arguments: partial(potential, arguments), algo="NUTS"
     )
-    start = jax.jit(lambda z, key, x: start_kernel(z, warmup, model_args=x, rng_key=key, **_OPTIONS))
+
+    @jax.jit
+    def start(z: Array, key: Array, arguments: tuple[Array, ...]) -> Any:
+        # The first warm-up step leaves this state for a true one, which spares compiling the model twice.
+        state = ParamInfo(z, jax.numpy.asarray(_ABOVE_ANY_POTENTIAL, z.dtype), 0 * z)
+        return start_kernel(state, warmup, model_args=arguments, rng_key=key, **_OPTIONS)
+
     origins = np.random.default_rng(seed).uniform(-2, 2, (len(data), size))
     keys = jax.random.split(jax.random.key(seed), len(data))
     states = [start(jax.numpy.asarray(z, float), key, x) for z, key, x in zip(origins, keys, data)]

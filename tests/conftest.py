@@ -16,6 +16,7 @@ settings.load_profile("seeded")
 
 ROOT = Path(__file__).parents[1]
 LCDM, NO_HALOS = halo_model.LCDM_HALOS, halo_model.NO_HALOS
+SLOW_FILES = "test_install", "test_annealing", "test_docs", "test_shipped", "test_emulators", "test_campaigns"
 SMALL_RUN = """
 lenses = ["WGD2038", "pg1115"]
 [simulate]
@@ -36,7 +37,8 @@ def in_process(*arguments):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Tests that share a slow fixture go to the same worker."""
+    """Slow files start first, so that the workers end together. Tests that share a slow fixture share a worker."""
+    items.sort(key=lambda item: [*SLOW_FILES, item.path.stem].index(item.path.stem))
     for item in items:
         shared = [
             name for name in ("finished_run", "toys", "scorer", "original") if name in item.fixturenames

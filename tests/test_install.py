@@ -63,7 +63,8 @@ def test_the_wheel_runs_with_a_read_only_install_and_home(tmp_path):
     )
     assert (result.folder / "report.html").exists()
 
-    assert "converged" in run(site / "bin" / "quadpk", "run", "--lens", "PG1115", "-n", "2000")
-    (bank,) = quadpk.open_banks(work / "out" / "run")  # its kernel had to be compiled first
+    run(site / "bin" / "quadpk", "simulate", "PG1115", "-n", "2000", "--out", "mine")
+    assert "PG1115" in run(site / "bin" / "quadpk", "train", "mine")
+    (bank,) = quadpk.open_banks(work / "mine")  # its kernel had to be compiled first
     assert_equal(bank.read(), Simulator(bank.lens, bank.physics).columns(range(2000)))
     assert not list(home.iterdir())
