@@ -108,6 +108,8 @@ def test_a_real_lens_agrees_with_a_larger_plain_bank(tmp_path):
 def test_training_uses_them_only_for_the_rows_and_fluxes_they_were_made_for(finished_run, tmp_path, capsys):
     folder = shutil.copytree(finished_run[0], tmp_path / "run")
     (before,) = quadpk.load_emulators(folder, ["WGD2038"])
+    in_process("train", folder)
+    assert "--effective-rows 200` may be quicker for WGD2038.\n" in capsys.readouterr().out
     in_process("simulate", "WGD2038", "PG1115", "-n", 6000, "--effective-rows", 200, "--out", folder)
     common, bank = open_banks(folder)
     assert load_annealed(common).passes == 0
@@ -117,7 +119,9 @@ def test_training_uses_them_only_for_the_rows_and_fluxes_they_were_made_for(fini
     assert after.validation.effective_rows > 200 > before.validation.effective_rows
     assert after.validation.effective_rows_before_annealing == pytest.approx(before.validation.effective_rows)
     assert_array_equal(after.arrays["weight_0"], before.arrays["weight_0"])
-    assert "WGD2038: annealing raised" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert "WGD2038: annealing raised" in printed
+    assert "may be quicker" not in printed
 
     for settings in (TrainSettings(emulator="kde"), TrainSettings(priors={"gamma": {"range": (2, 2.1)}})):
         assert load_rows(bank, settings).annealed is None

@@ -14,7 +14,7 @@ FORMAT_VERSION = 1
 
 
 class Annealed(Record):
-    """Each pass estimates every row's mean ABC weight without bias. Most of its estimates are zero."""
+    """Each pass estimates every row's mean ABC weight. Most of its estimates are zero."""
 
     effective_rows_before: float = 0.0
     passes: int = 0
