@@ -9,7 +9,7 @@ import argparse
 
 import numpy as np
 from markdown_table import row, table
-from tails import with_errors_times
+from tails import widened, with_errors_of
 
 import quadpk
 from quadpk.inference import summaries
@@ -70,7 +70,7 @@ def warm(folder):
     cases = {"all": emulators}
     for left_out in ("anomalous", "PSJ0147", "placeholder-redshift"):
         cases[f"without {left_out}"] = [e for e in emulators if left_out not in (e.lens.name, *e.lens.tags)]
-    cases |= {f"errors × {n}": [with_errors_times(e, n) for e in emulators] for n in (2, 4)}
+    cases |= {f"errors × {n}": [with_errors_of(widened(e.lens, n), e) for e in emulators] for n in (2, 4)}
     table("lenses", "Σ_sub = 0.025", "0.05")
     for title, chosen in cases.items():
         curves = (summaries.densities(integral(chosen, POINTS // 8, sigma_sub=x)) for x in (0.025, 0.05))

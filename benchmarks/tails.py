@@ -1,4 +1,4 @@
-"""The two anomalous JWST lenses, whose likelihoods lie far in the tail: the shipped emulators beside brute force.
+"""The three JWST lenses whose likelihoods lie far in the tail: the shipped emulators beside brute force.
 
     python benchmarks/tails.py [--no-simulation]
 
@@ -24,7 +24,7 @@ from quadpk.theory import spectrum
 from quadpk.weights import Measurement
 
 FILE, BANKS = RUNS / "tails.json", Path("out/tails")
-ROWS = {"J0924": 600_000, "J1042": 120_000}
+ROWS = {"J0924": 600_000, "J1042": 120_000, "PSJ0147": 100_000}
 LOG10_POWERS = (-0.2, 0.2, 0.6)  # at 25/Mpc, by a change of n_s
 WIDENINGS = (1, 2, 4)
 
@@ -39,8 +39,8 @@ def widened(lens, widening):
     return Measurement(lens.model_copy(update={"photometry": photometry}))
 
 
-def with_errors_times(emulator, widening):
-    return replace(emulator, arrays=emulator.arrays | error_nodes(widened(emulator.lens, widening)))
+def with_errors_of(measurement, emulator):
+    return replace(emulator, arrays=emulator.arrays | error_nodes(measurement))
 
 
 def measure(lens, index, q_s):
@@ -56,7 +56,7 @@ def counts(emulator, widening, q_s, record):
     measurement = widened(emulator.lens, widening)
     peak = np.exp(measurement.log_density(np.log(measurement.ratios)))
     dispersion = peak / np.sqrt(2) ** len(measurement.ratios)
-    emulator = with_errors_times(emulator, widening)
+    emulator = with_errors_of(measurement, emulator)
     return record["sum"] / dispersion, record["rows"] * np.exp(emulator.log_likelihood(q_s)) / dispersion
 
 

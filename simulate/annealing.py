@@ -20,18 +20,22 @@ from ..progress import progress_bars
 from ..settings import SimulateSettings
 from ..weights import Measurement, effective_sample_size
 from .priors import Priors
+from .records import HALO_SETS
 from .workers import Recipe, Workers, simulator_of, start_workers
 
 WALKERS = 1000
 _STARTING_ROWS = 1500  # effective ones, at the widest errors
 _WIDEST = 100.0  # times the true errors
-_FEWEST_STEPS, _MOST_STEPS = 10, 250
+_FEWEST_STEPS, _MOST_STEPS = 4, 120
 _ENOUGH_OF_LIMIT, _MOST_PASSES = 0.8, 20  # beyond these, a larger bank gains more than another pass
 _LIMIT_MARGIN = 1.05  # a target this near the limit would take too many passes
 _RESAMPLE_BELOW = 0.8  # of the walkers, in effective number
-_BATCH_WALKERS = 50
-_FIRST_SCALES = 0.1, 0.0007  # of the two kinds of move, for errors of the true size
-_ACCEPTANCE, _ADAPTATION = 0.3, 4.0  # lenses need scales that differ tenfold, so each finds its own
+_BATCHES = 20
+_FIRST_SCALES = 0.3, 0.001  # of the two kinds of move, for errors of the true size
+_FIRST_TRIES_ACCEPTED, _ADAPTATION = 0.4, 4.0  # lenses need scales that differ tenfold, so each finds its own
+_MOST_TRIES = 10
+
+Line = Callable[[np.ndarray, np.ndarray], np.ndarray]  # the chosen walkers, each that far along its own line
 
 
 def anneal_bank(bank: Bank, settings: SimulateSettings, effective_rows: int, progress: bool) -> None:
@@ -59,7 +63,7 @@ def anneal_bank(bank: Bank, settings: SimulateSettings, effective_rows: int, pro
 def _simulated_log_weights(
     workers: Workers, recipe: Recipe, measurement: Measurement, walkers: np.ndarray
 ) -> np.ndarray:
-    batches = np.split(walkers, range(_BATCH_WALKERS, len(walkers), _BATCH_WALKERS))
+    batches = np.array_split(walkers, min(_BATCHES, len(walkers)))
     futures = [workers.submit(recipe, batch) for batch in batches]
     return measurement.log_weights(joined([future.result()[0] for future in futures]))
 
@@ -78,7 +82,7 @@ def _schedule(log_weights: np.ndarray, starting_rows: int) -> np.ndarray:
 
     lowest = -2 * np.log(_WIDEST)
     log_power = brentq(surplus, lowest, 0) if surplus(lowest) > 0 else lowest
-    return np.exp(np.linspace(log_power, 0, int(np.clip(8 * log_power**2, _FEWEST_STEPS, _MOST_STEPS)) + 1))
+    return np.exp(np.linspace(log_power, 0, int(np.clip(5 * log_power**2, _FEWEST_STEPS, _MOST_STEPS)) + 1))
 
 
 def anneal(
@@ -94,17 +98,10 @@ def anneal(
     walkers = np.concatenate([priors.chance(range(row, row + 1)) for row in rows[chosen].tolist()])
     current, scales = log_weights[chosen], np.array(_FIRST_SCALES) / np.sqrt(powers[0])
     for step, (power, next_power) in enumerate(pairwise(powers)):
-        moved, kind = walkers.copy(), step % 2
-        if kind:
-            moved["shifts"] = _shifted(walkers["shifts"], scales[kind], rng)
-        else:
-            moved["uniforms"][:, priors.smooth_uniforms] = _varied(
-                walkers["uniforms"][:, priors.smooth_uniforms], scales[kind], rng
-            )
-        proposed = log_weights_of(moved)
-        accepted = power * (proposed - current) > -rng.standard_exponential(WALKERS)
-        walkers[accepted], current[accepted] = moved[accepted], proposed[accepted]
-        scales[kind] = min(scales[kind] * np.exp(_ADAPTATION * (accepted.mean() - _ACCEPTANCE)), 1)
+        kind = step % 2
+        line = _shifting(walkers, scales[kind], rng) if kind else _varying(walkers, priors, scales[kind], rng)
+        accepted = _slice_step(walkers, current, power, line, log_weights_of, rng)
+        scales[kind] = min(scales[kind] * np.exp(_ADAPTATION * (accepted - _FIRST_TRIES_ACCEPTED)), np.pi)
         log_shares += (next_power - power) * current
         if effective_sample_size(softmax(log_shares)) < _RESAMPLE_BELOW * WALKERS and next_power < 1:
             chosen, log_shares = _resample(log_shares, rng)
@@ -119,21 +116,64 @@ def _resample(log_shares: np.ndarray, rng: np.random.Generator) -> tuple[np.ndar
     return chosen, np.full(WALKERS, logsumexp(log_shares) - np.log(WALKERS))
 
 
-def _step_sizes(
-    shape: tuple[int, ...], scale: float, least_share: float, steepness: float, rng: np.random.Generator
+def _slice_step(
+    walkers: np.ndarray,
+    log_weights: np.ndarray,
+    power: float,
+    line: Line,
+    log_weights_of: Callable[[np.ndarray], np.ndarray],
+    rng: np.random.Generator,
+) -> float:
+    """Move both arrays in place (Neal 2003), and return the share of first tries that were accepted.
+
+    Rows differ a hundredfold in how far they can move, and one that stays put ends with most of the weight.
+    A slice shrinks to fit each.
+    """
+    floors = log_weights - rng.standard_exponential(WALKERS) / power
+    low = -rng.random(WALKERS)
+    high, trying, accepted_shares = low + 1, np.arange(WALKERS), list[float]()
+    while len(trying) and len(accepted_shares) < _MOST_TRIES:
+        distances = rng.uniform(low[trying], high[trying])
+        moved = line(trying, distances)
+        proposed = log_weights_of(moved)
+        accepted = proposed > floors[trying]
+        walkers[trying[accepted]], log_weights[trying[accepted]] = moved[accepted], proposed[accepted]
+        low[trying] = np.where(distances < 0, distances, low[trying])
+        high[trying] = np.where(distances < 0, high[trying], distances)
+        trying = trying[~accepted]
+        accepted_shares.append(accepted.mean())
+    return accepted_shares[0]
+
+
+def _reach(
+    coordinates: int, scale: float, least_share: float, steepness: float, rng: np.random.Generator
 ) -> np.ndarray:
     """Each walker moves from a few of its coordinates to all of them. The fewer, the farther."""
-    share, ranks = least_share ** rng.random((shape[0], 1)), rng.random(shape)
-    moves = ranks <= np.maximum(share, ranks.min(axis=1, keepdims=True))
-    return moves * np.minimum(scale * 10 ** rng.uniform(-0.5, 0.5, share.shape) / share**steepness, 1)
+    share, ranks = least_share ** rng.random((WALKERS, 1)), rng.random((WALKERS, coordinates))
+    return (ranks <= np.maximum(share, ranks.min(axis=1, keepdims=True))) * scale / share**steepness
 
 
-def _varied(uniforms: np.ndarray, scale: float, rng: np.random.Generator) -> np.ndarray:
-    """A Crank-Nicolson step, which leaves them uniform."""
-    size = _step_sizes(uniforms.shape, scale, 0.3, 0.5, rng)
-    return ndtr(np.sqrt(1 - size**2) * ndtri(uniforms) + size * rng.standard_normal(uniforms.shape))
+def _varying(walkers: np.ndarray, priors: Priors, scale: float, rng: np.random.Generator) -> Line:
+    """Ellipses in normal deviates, which leave the uniforms uniform (Murray et al. 2010)."""
+    deviates = ndtri(walkers["uniforms"][:, priors.smooth_uniforms])
+    reach, others = _reach(deviates.shape[1], scale, 0.3, 0.5, rng), rng.standard_normal(deviates.shape)
+
+    def line(chosen: np.ndarray, distances: np.ndarray) -> np.ndarray:
+        moved, angles = walkers[chosen], distances[:, None] * reach[chosen]
+        turned = np.cos(angles) * deviates[chosen] + np.sin(angles) * others[chosen]
+        moved["uniforms"][:, priors.smooth_uniforms] = ndtr(turned)
+        return moved
+
+    return line
 
 
-def _shifted(shifts: np.ndarray, scale: float, rng: np.random.Generator) -> np.ndarray:
-    size = _step_sizes(shifts[:, 0].shape, scale, 0.05, 1.2, rng)
-    return (shifts + size[:, None] * rng.standard_normal(shifts.shape)) % 1
+def _shifting(walkers: np.ndarray, scale: float, rng: np.random.Generator) -> Line:
+    reach = np.minimum(_reach(HALO_SETS, scale, 0.1, 1.0, rng), 1)
+    directions = reach[:, None] * rng.standard_normal(walkers["shifts"].shape)
+
+    def line(chosen: np.ndarray, distances: np.ndarray) -> np.ndarray:
+        moved = walkers[chosen]
+        moved["shifts"] = (moved["shifts"] + distances[:, None, None] * directions[chosen]) % 1
+        return moved
+
+    return line

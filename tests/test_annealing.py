@@ -16,7 +16,7 @@ from quadpk.bank import open_banks
 from quadpk.emulator.rows import load_rows
 from quadpk.settings import Physics
 from quadpk.simulate import tnfw
-from quadpk.simulate.annealing import anneal, is_finished
+from quadpk.simulate.annealing import WALKERS, _slice_step, anneal, is_finished
 from quadpk.simulate.simulator import Simulator
 from quadpk.weights import Measurement, effective_sample_size
 
@@ -30,15 +30,15 @@ def test_each_kind_of_row_gets_its_closed_form_mean():
     observed = np.array([2.0, 0.0])
 
     def log_weights_of(chance):
-        """Odd rows have twice the spread in the first of two Gaussian observables."""
-        spread = 1 + chance["row"] % 2
+        """Odd rows have twice the spread in one Gaussian observable, and 30 times the sensitivity in the other."""
+        spread, sensitivity = 1 + chance["row"] % 2, 1 + 29 * (chance["row"] % 2)
         first = spread * ndtri(chance["uniforms"][:, priors.smooth_uniforms[0]])
-        second = ndtri((chance["uniforms"][:, 1] + chance["shifts"][:, 0, :8].sum(axis=1)) % 1)
+        second = ndtri((chance["uniforms"][:, 1] + sensitivity * chance["shifts"][:, 0, :8].sum(axis=1)) % 1)
         return norm.logpdf(np.column_stack([first, second]), observed, error).sum(axis=1)
 
     plain, annealed = log_weights_of(priors.chance(range(len(rows)))), Annealed()
     for seed in range(10):
-        powers, rng = np.geomspace(1 / 15**2, 1, 80), np.random.default_rng(seed)
+        powers, rng = np.geomspace(1 / 15**2, 1, 40), np.random.default_rng(seed)
         annealed = annealed.with_pass(*anneal(rows, plain, powers, priors, log_weights_of, rng))
     origins, totals = np.array(list(annealed.totals)), np.array(list(annealed.totals.values()))
     for parity, spread in enumerate((1, 2)):
@@ -50,6 +50,26 @@ def test_each_kind_of_row_gets_its_closed_form_mean():
         assert noise < 0.1
         assert weights.sum() / (len(rows) / 2) == pytest.approx(exact, rel=3 * noise)
     assert annealed.effective_rows > 10 * effective_sample_size(np.exp(plain))
+
+
+def test_walkers_of_any_sensitivity_move_and_keep_their_distribution():
+    rng, widths = np.random.default_rng(0), np.geomspace(0.01, 1, WALKERS)
+    walkers = np.column_stack([widths * rng.standard_normal(WALKERS), widths])
+
+    def log_weights_of(some):
+        return -2 * (some[:, 0] / some[:, 1]) ** 2
+
+    def line(chosen, distances):
+        return walkers[chosen] + np.outer(distances, [1, 0])
+
+    log_weights, moves = log_weights_of(walkers), np.zeros(WALKERS)
+    for _ in range(20):
+        before = walkers[:, 0].copy()
+        _slice_step(walkers, log_weights, 0.25, line, log_weights_of, rng)
+        moves += walkers[:, 0] != before
+    assert moves.min() >= 10
+    assert_array_equal(log_weights, log_weights_of(walkers))
+    assert kstest(walkers[:, 0] / widths, "norm").pvalue > 0.01
 
 
 def test_only_what_leaves_the_halo_count_alone_is_varied():
