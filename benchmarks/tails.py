@@ -1,4 +1,4 @@
-"""The three JWST lenses whose likelihoods lie far in the tail: the shipped emulators beside brute force.
+"""The two anomalous JWST lenses, whose likelihoods lie far in the tail: the shipped emulators beside brute force.
 
     python benchmarks/tails.py [--no-simulation]
 
@@ -24,7 +24,7 @@ from quadpk.theory import spectrum
 from quadpk.weights import Measurement
 
 FILE, BANKS = RUNS / "tails.json", Path("out/tails")
-ROWS = {"J0924": 600_000, "J1042": 120_000, "PSJ0147": 100_000}
+ROWS = {"J0924": 600_000, "J1042": 120_000}
 LOG10_POWERS = (-0.2, 0.2, 0.6)  # at 25/Mpc, by a change of n_s
 WIDENINGS = (1, 2, 4)
 

@@ -10,8 +10,6 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from ..emulator.validation_record import ENOUGH_EFFECTIVE_ROWS
-
 if TYPE_CHECKING:
     from .. import Bank, Emulator, Lens, Result, Score
     from ..lens_check import LensCheck
@@ -59,6 +57,8 @@ def _held_out_cells(check: Any) -> list[str]:
 
 
 def emulators(trained: Sequence[Emulator]) -> None:
+    from ..emulator.validation_record import ENOUGH_EFFECTIVE_ROWS  # `--help` need not wait for pydantic
+
     checks = {emulator.lens.name: emulator.validation for emulator in trained if emulator.validation}
     _table(
         [
