@@ -69,7 +69,7 @@ def warm(folder):
     emulators = quadpk.load_emulators(folder)
     cases = {"all": emulators}
     for left_out in ("anomalous", "PSJ0147", "placeholder-redshift"):
-        cases[f"without {left_out}"] = [e for e in emulators if left_out not in (e.lens.name, *e.lens.tags)]
+        cases[f"without {left_out}"] = quadpk.load_emulators(folder, without=[left_out])
     cases |= {f"errors × {n}": [with_errors_of(widened(e.lens, n), e) for e in emulators] for n in (2, 4)}
     table("lenses", "Σ_sub = 0.025", "0.05")
     for title, chosen in cases.items():

@@ -12,7 +12,7 @@ from itertools import pairwise
 
 import numpy as np
 from scipy.optimize import brentq
-from scipy.special import logsumexp, ndtr, ndtri, softmax
+from scipy.special import logsumexp, softmax
 
 from ..annealed import Annealed, load_annealed, save_annealed
 from ..bank import MAGNIFICATIONS, Bank, joined
@@ -20,7 +20,7 @@ from ..progress import progress_bars
 from ..settings import SimulateSettings
 from ..weights import Measurement, effective_sample_size
 from .priors import Priors
-from .records import HALO_SETS
+from .slices import shifting_halos, slice_step, varying_galaxy
 from .workers import Recipe, Workers, simulator_of, start_workers
 
 WALKERS = 1000
@@ -30,18 +30,15 @@ _FEWEST_STEPS, _MOST_STEPS = 4, 120
 _ENOUGH_OF_LIMIT, _MOST_PASSES = 0.8, 20  # beyond these, a larger bank gains more than another pass
 _LIMIT_MARGIN = 1.05  # a target this near the limit would take too many passes
 _RESAMPLE_BELOW = 0.8  # of the walkers, in effective number
-_BATCHES = 20
+_BATCHES_PER_THREAD = 10  # walkers differ in cost
 _FIRST_SCALES = 0.3, 0.001  # of the two kinds of move, for errors of the true size
 _FIRST_TRIES_ACCEPTED, _ADAPTATION = 0.4, 4.0  # lenses need scales that differ tenfold, so each finds its own
-_MOST_TRIES = 10
-
-Line = Callable[[np.ndarray, np.ndarray], np.ndarray]  # the chosen walkers, each that far along its own line
 
 
 def anneal_bank(bank: Bank, settings: SimulateSettings, effective_rows: int, progress: bool) -> None:
     """Add passes until the weights have `effective_rows`, or it is plain that they will not."""
-    columns = bank.read(["row", "solved", *MAGNIFICATIONS])
-    log_weights = Measurement(bank.lens).log_weights(columns)
+    columns, measurement = bank.read(["row", "solved", *MAGNIFICATIONS]), Measurement(bank.lens)
+    log_weights = measurement.log_weights(columns)
     rows, log_weights = (x[columns["solved"]] for x in (columns["row"], log_weights))
     before, starting_rows = effective_sample_size(np.exp(log_weights)), min(_STARTING_ROWS, len(rows) // 2)
     annealed = load_annealed(bank).model_copy(update={"effective_rows_before": before})
@@ -50,7 +47,7 @@ def anneal_bank(bank: Bank, settings: SimulateSettings, effective_rows: int, pro
     recipe, powers = Recipe.of(bank.lens, settings), _schedule(log_weights, starting_rows)
     priors = simulator_of(recipe).priors
     with start_workers(settings) as workers, progress_bars(progress) as bars:
-        log_weights_of = partial(_simulated_log_weights, workers, recipe, Measurement(bank.lens))
+        log_weights_of = partial(_simulated_log_weights, workers, recipe, measurement)
         bar = bars.add_task(f"Annealing {bank.lens.name}", total=effective_rows)
         while not is_finished(annealed, effective_rows):
             bars.update(bar, completed=annealed.effective_rows)
@@ -63,7 +60,7 @@ def anneal_bank(bank: Bank, settings: SimulateSettings, effective_rows: int, pro
 def _simulated_log_weights(
     workers: Workers, recipe: Recipe, measurement: Measurement, walkers: np.ndarray
 ) -> np.ndarray:
-    batches = np.array_split(walkers, min(_BATCHES, len(walkers)))
+    batches = np.array_split(walkers, min(_BATCHES_PER_THREAD * workers.threads(), len(walkers)))
     futures = [workers.submit(recipe, batch) for batch in batches]
     return measurement.log_weights(joined([future.result()[0] for future in futures]))
 
@@ -97,10 +94,11 @@ def anneal(
     chosen, log_shares = _resample(powers[0] * log_weights, rng)
     walkers = np.concatenate([priors.chance(range(row, row + 1)) for row in rows[chosen].tolist()])
     current, scales = log_weights[chosen], np.array(_FIRST_SCALES) / np.sqrt(powers[0])
+    moves = partial(varying_galaxy, priors), shifting_halos
     for step, (power, next_power) in enumerate(pairwise(powers)):
         kind = step % 2
-        line = _shifting(walkers, scales[kind], rng) if kind else _varying(walkers, priors, scales[kind], rng)
-        accepted = _slice_step(walkers, current, power, line, log_weights_of, rng)
+        line = moves[kind](walkers, scales[kind], rng)
+        accepted = slice_step(walkers, current, power, line, log_weights_of, rng)
         scales[kind] = min(scales[kind] * np.exp(_ADAPTATION * (accepted - _FIRST_TRIES_ACCEPTED)), np.pi)
         log_shares += (next_power - power) * current
         if effective_sample_size(softmax(log_shares)) < _RESAMPLE_BELOW * WALKERS and next_power < 1:
@@ -114,66 +112,3 @@ def _resample(log_shares: np.ndarray, rng: np.random.Generator) -> tuple[np.ndar
     cumulative = np.cumsum(softmax(log_shares))
     chosen = np.searchsorted(cumulative, (np.arange(WALKERS) + rng.random()) / WALKERS * cumulative[-1])
     return chosen, np.full(WALKERS, logsumexp(log_shares) - np.log(WALKERS))
-
-
-def _slice_step(
-    walkers: np.ndarray,
-    log_weights: np.ndarray,
-    power: float,
-    line: Line,
-    log_weights_of: Callable[[np.ndarray], np.ndarray],
-    rng: np.random.Generator,
-) -> float:
-    """Move both arrays in place (Neal 2003), and return the share of first tries that were accepted.
-
-    Rows differ a hundredfold in how far they can move, and one that stays put ends with most of the weight.
-    A slice shrinks to fit each.
-    """
-    floors = log_weights - rng.standard_exponential(WALKERS) / power
-    low = -rng.random(WALKERS)
-    high, trying, accepted_shares = low + 1, np.arange(WALKERS), list[float]()
-    while len(trying) and len(accepted_shares) < _MOST_TRIES:
-        distances = rng.uniform(low[trying], high[trying])
-        moved = line(trying, distances)
-        proposed = log_weights_of(moved)
-        accepted = proposed > floors[trying]
-        walkers[trying[accepted]], log_weights[trying[accepted]] = moved[accepted], proposed[accepted]
-        low[trying] = np.where(distances < 0, distances, low[trying])
-        high[trying] = np.where(distances < 0, high[trying], distances)
-        trying = trying[~accepted]
-        accepted_shares.append(accepted.mean())
-    return accepted_shares[0]
-
-
-def _reach(
-    coordinates: int, scale: float, least_share: float, steepness: float, rng: np.random.Generator
-) -> np.ndarray:
-    """Each walker moves from a few of its coordinates to all of them. The fewer, the farther."""
-    share, ranks = least_share ** rng.random((WALKERS, 1)), rng.random((WALKERS, coordinates))
-    return (ranks <= np.maximum(share, ranks.min(axis=1, keepdims=True))) * scale / share**steepness
-
-
-def _varying(walkers: np.ndarray, priors: Priors, scale: float, rng: np.random.Generator) -> Line:
-    """Ellipses in normal deviates, which leave the uniforms uniform (Murray et al. 2010)."""
-    deviates = ndtri(walkers["uniforms"][:, priors.smooth_uniforms])
-    reach, others = _reach(deviates.shape[1], scale, 0.3, 0.5, rng), rng.standard_normal(deviates.shape)
-
-    def line(chosen: np.ndarray, distances: np.ndarray) -> np.ndarray:
-        moved, angles = walkers[chosen], distances[:, None] * reach[chosen]
-        turned = np.cos(angles) * deviates[chosen] + np.sin(angles) * others[chosen]
-        moved["uniforms"][:, priors.smooth_uniforms] = ndtr(turned)
-        return moved
-
-    return line
-
-
-def _shifting(walkers: np.ndarray, scale: float, rng: np.random.Generator) -> Line:
-    reach = np.minimum(_reach(HALO_SETS, scale, 0.1, 1.0, rng), 1)
-    directions = reach[:, None] * rng.standard_normal(walkers["shifts"].shape)
-
-    def line(chosen: np.ndarray, distances: np.ndarray) -> np.ndarray:
-        moved = walkers[chosen]
-        moved["shifts"] = (moved["shifts"] + distances[:, None, None] * directions[chosen]) % 1
-        return moved
-
-    return line

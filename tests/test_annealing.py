@@ -16,8 +16,9 @@ from quadpk.bank import open_banks
 from quadpk.emulator.rows import load_rows
 from quadpk.settings import Physics
 from quadpk.simulate import tnfw
-from quadpk.simulate.annealing import WALKERS, _slice_step, anneal, is_finished
+from quadpk.simulate.annealing import WALKERS, anneal, is_finished
 from quadpk.simulate.simulator import Simulator
+from quadpk.simulate.slices import slice_step
 from quadpk.weights import Measurement, effective_sample_size
 
 
@@ -65,7 +66,7 @@ def test_walkers_of_any_sensitivity_move_and_keep_their_distribution():
     log_weights, moves = log_weights_of(walkers), np.zeros(WALKERS)
     for _ in range(20):
         before = walkers[:, 0].copy()
-        _slice_step(walkers, log_weights, 0.25, line, log_weights_of, rng)
+        slice_step(walkers, log_weights, 0.25, line, log_weights_of, rng)
         moves += walkers[:, 0] != before
     assert moves.min() >= 10
     assert_array_equal(log_weights, log_weights_of(walkers))
@@ -111,6 +112,28 @@ def test_shifted_halos_keep_their_masses_and_stay_uniform_on_the_disc():
     assert kstest(abs(shifted) ** 2, "uniform").pvalue > 0.01
     assert kstest(np.angle(shifted), "uniform", (-np.pi, 2 * np.pi)).pvalue > 0.01
     assert np.median(abs(shifted - places)) > 0.5
+
+
+def test_subhalos_shift_about_the_cones_axis_and_clusters_about_their_images():
+    found = simulator("J0248", fixed=LCDM)
+    chance = found.priors.chance(range(1))
+
+    def main_plane():
+        """Each place from its own disc's centre, in that disc's radii."""
+        run = found.run(chance)
+        (plane,), (draw,) = run.scene.planes[run.scene.planes["is_main"] > 0], run.draws
+        halos = run.scene.halos[:, plane["first_halo"] : plane["end_halo"]]
+        places = (halos[tnfw.X] + 1j * halos[tnfw.Y])[halos[tnfw.STRENGTH] > 0]
+        images = np.repeat(draw["image_x"] + 1j * draw["image_y"], run.results["cluster_counts"][0])
+        assert 10 < len(images) < len(places) - 10
+        dark, clusters = np.split(places, [-len(images)])
+        axis = plane["axis_x"] + 1j * plane["axis_y"]
+        return np.r_[(dark - axis) / plane["cone_radius"], (clusters - images) / draw["cluster_radius"]]
+
+    places = main_plane()
+    chance["shifts"][:, 0], chance["shifts"][:, 1] = 0.3, 0.25
+    expected = 1j * places / abs(places) * np.sqrt((abs(places) ** 2 + 0.3) % 1)
+    assert_allclose(main_plane(), expected, atol=1e-4)
 
 
 def test_a_real_lens_agrees_with_a_larger_plain_bank(tmp_path):
