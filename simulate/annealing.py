@@ -14,7 +14,7 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import logsumexp, softmax
 
-from ..annealed import Annealed, load_annealed, save_annealed
+from ..annealed import Annealed, annealed_when_smaller, load_annealed, save_annealed
 from ..bank import MAGNIFICATIONS, Bank, joined
 from ..progress import progress_bars
 from ..settings import SimulateSettings
@@ -40,20 +40,29 @@ def anneal_bank(bank: Bank, settings: SimulateSettings, effective_rows: int, pro
     columns, measurement = bank.read(["row", "solved", *MAGNIFICATIONS]), Measurement(bank.lens)
     log_weights = measurement.log_weights(columns)
     rows, log_weights = (x[columns["solved"]] for x in (columns["row"], log_weights))
-    before, starting_rows = effective_sample_size(np.exp(log_weights)), min(_STARTING_ROWS, len(rows) // 2)
-    annealed = load_annealed(bank).model_copy(update={"effective_rows_before": before})
-    if before >= min(effective_rows, starting_rows) or is_finished(annealed, effective_rows):
+    before, annealed = effective_sample_size(np.exp(log_weights)), load_annealed(bank)
+    if before >= min(effective_rows, _starting_rows(log_weights)) or is_finished(annealed, effective_rows):
         return
-    recipe, powers = Recipe.of(bank.lens, settings), _schedule(log_weights, starting_rows)
-    priors = simulator_of(recipe).priors
+    recipe = Recipe.of(bank.lens, settings)
+    of_bank = {"row_count": bank.row_count, "effective_rows_before": before}
+    priors, earlier = simulator_of(recipe).priors, annealed_when_smaller(bank)
     with start_workers(settings) as workers, progress_bars(progress) as bars:
         log_weights_of = partial(_simulated_log_weights, workers, recipe, measurement)
+
+        def one_pass(first_row: int, number: int) -> tuple[np.ndarray, np.ndarray]:
+            if not (chosen := rows >= first_row).any():
+                return rows[:0], log_weights[:0]
+            rng, powers = np.random.default_rng([*priors.key, number]), _schedule(log_weights[chosen])
+            return anneal(rows[chosen], log_weights[chosen], powers, priors, log_weights_of, rng)
+
         bar = bars.add_task(f"Annealing {bank.lens.name}", total=effective_rows)
         while not is_finished(annealed, effective_rows):
             bars.update(bar, completed=annealed.effective_rows)
-            rng = np.random.default_rng([*priors.key, annealed.passes])
-            annealed = annealed.with_pass(*anneal(rows, log_weights, powers, priors, log_weights_of, rng))
-            save_annealed(bank, annealed)
+            if earlier and not annealed.passes:
+                annealed = earlier.with_new_rows(*one_pass(earlier.row_count, 0))
+            else:
+                annealed = annealed.with_pass(*one_pass(0, annealed.passes))
+            save_annealed(bank, annealed.model_copy(update=of_bank))
         bars.remove_task(bar)
 
 
@@ -71,14 +80,19 @@ def is_finished(annealed: Annealed, effective_rows: int) -> bool:
     return reached >= 1 or is_out_of_reach or annealed.passes >= _MOST_PASSES
 
 
-def _schedule(log_weights: np.ndarray, starting_rows: int) -> np.ndarray:
+def _starting_rows(log_weights: np.ndarray) -> int:
+    return min(_STARTING_ROWS, len(log_weights) // 2)
+
+
+def _schedule(log_weights: np.ndarray) -> np.ndarray:
     """Powers of the ABC weight, up to 1. A power of 1/s² widens the errors s times."""
 
     def surplus(log_power: float) -> float:
-        return effective_sample_size(softmax(np.exp(log_power) * log_weights)) - starting_rows
+        return effective_sample_size(softmax(np.exp(log_power) * log_weights)) - _starting_rows(log_weights)
 
-    lowest = -2 * np.log(_WIDEST)
-    log_power = brentq(surplus, lowest, 0) if surplus(lowest) > 0 else lowest
+    log_power = 0.0 if surplus(0) >= 0 else -2 * np.log(_WIDEST)
+    if log_power and surplus(log_power) > 0:
+        log_power = brentq(surplus, log_power, 0)
     return np.exp(np.linspace(log_power, 0, int(np.clip(5 * log_power**2, _FEWEST_STEPS, _MOST_STEPS)) + 1))
 
 

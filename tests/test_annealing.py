@@ -15,7 +15,7 @@ from quadpk.annealed import Annealed, best_weights, load_annealed, useful_anneal
 from quadpk.bank import open_banks
 from quadpk.emulator.rows import load_rows
 from quadpk.settings import Physics
-from quadpk.simulate import tnfw
+from quadpk.simulate import annealing, tnfw
 from quadpk.simulate.annealing import WALKERS, anneal, is_finished
 from quadpk.simulate.simulator import Simulator
 from quadpk.simulate.slices import slice_step
@@ -146,6 +146,32 @@ def test_a_real_lens_agrees_with_a_larger_plain_bank(tmp_path):
     noise = np.sqrt(1 / annealed.effective_rows + 1 / effective_sample_size(plain))
     assert noise < 0.12
     assert np.log(best_weights(bank).mean() / plain.mean()) == pytest.approx(0, abs=3 * noise)
+
+
+def test_a_bank_that_grows_keeps_its_passes(tmp_path, monkeypatch):
+    starts = []
+
+    def plain_pass(rows, log_weights, *_):
+        starts.append(rows[0])
+        return rows, np.exp(log_weights)
+
+    def grow(lens, rows):
+        starts.clear()
+        (bank,) = quadpk.simulate_banks(
+            tmp_path, [lens], SimulateSettings(realizations=rows, effective_rows=200)
+        )
+        plain = Measurement(bank.lens).weights(bank.read())
+        assert_allclose(load_annealed(bank).weights(bank), plain, rtol=1e-6, atol=1e-30)
+        return bank
+
+    monkeypatch.setattr(annealing, "anneal", plain_pass)
+    lens = quadpk.load_lens("WGD2038")
+    for rows, first_new in ((300, 0), (700, 300), (701, 700)):
+        assert load_annealed(grow(lens, rows)).passes == 2  # the second only repeats the first
+        assert starts == [first_new, 0]
+    photometry = lens.photometry.model_dump() | {"values": dict.fromkeys(lens.photometry.values, 1)}
+    grow(changed("WGD2038", photometry=photometry), 800)
+    assert starts == [0, 0]
 
 
 def test_training_uses_them_only_for_the_rows_and_fluxes_they_were_made_for(finished_run, tmp_path, capsys):

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import command
+from conftest import in_process
 from numpy.testing import assert_allclose
 from scipy import stats
 
@@ -233,13 +233,14 @@ def test_an_unchanged_run_is_not_redone(finished_run):
     assert (folder / "posterior.nc").stat().st_mtime_ns == before
 
 
-def test_a_run_that_has_not_converged_says_so_and_keeps_the_earlier_result(finished_run, tmp_path):
+def test_a_run_that_has_not_converged_says_so_and_keeps_the_earlier_result(
+    finished_run, tmp_path, monkeypatch, capsys
+):
     folder = shutil.copytree(finished_run[0], tmp_path / "run")
-    done = command(
-        "infer", folder, "--draws", 20, "--warmup", 20, "--mass-function", "bhattacharya", "--pivot", 0.5
-    )
-    assert done.returncode == 3
-    assert "NOT converged" in done.stdout
+    monkeypatch.setattr(report, "save_figure", lambda *_: None)
+    options = "--draws", 20, "--warmup", 20, "--mass-function", "bhattacharya", "--pivot", 0.5
+    assert in_process("infer", folder, *options) == 3
+    assert "NOT converged" in capsys.readouterr().out
     assert not Result.open(folder).converged
     assert "NOT converged" in (folder / "report.html").read_text()
     assert Result.open(folder / "earlier" / "1").summary == Result.open(finished_run[0]).summary

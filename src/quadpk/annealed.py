@@ -7,6 +7,7 @@ from pydantic import Field
 
 from .bank import MAGNIFICATIONS, Bank
 from .records import Record
+from .settings import MAX_REALIZATIONS
 from .storage import fingerprint, read_json, write_json
 from .weights import Measurement, effective_sample_size
 
@@ -16,6 +17,7 @@ FORMAT_VERSION = 1
 class Annealed(Record):
     """Each pass estimates every row's mean ABC weight. Most of its estimates are zero."""
 
+    row_count: int = 0  # of the bank
     effective_rows_before: float = 0.0
     passes: int = 0
     totals: dict[int, float] = Field(default_factory=dict)  # by row, over the passes
@@ -50,21 +52,40 @@ class Annealed(Record):
         squares = self.squares + float(weights @ weights)
         return self.model_copy(update={"passes": self.passes + 1, "totals": totals, "squares": squares})
 
+    def with_new_rows(self, rows: np.ndarray, weights: np.ndarray) -> "Annealed":
+        """A pass over the rows that the bank has gained. With the mean of the earlier ones, it counts as one."""
+        means = np.array(list(self.totals.values())) / self.passes
+        return Annealed().with_pass(np.r_[list(self.totals), rows].astype(int), np.r_[means, weights])
 
-def _file(bank: Bank) -> Path:
+
+def _file(bank: Bank, rows_fingerprint: str) -> Path:
     """Other rows or other photometry get another file."""
-    inputs = fingerprint([bank.fingerprint, bank.lens.fields()["photometry"]])
+    inputs = fingerprint([rows_fingerprint, bank.lens.fields()["photometry"]])
     return bank.folder / f"_annealed-{inputs}.json"
 
 
-def load_annealed(bank: Bank) -> Annealed:
-    if not (path := _file(bank)).exists():
-        return Annealed()
+def _read(path: Path) -> Annealed:
     return Annealed.checked(read_json(path, FORMAT_VERSION, "annealed")["annealed"], path)
 
 
+def load_annealed(bank: Bank) -> Annealed:
+    return _read(path) if (path := _file(bank, bank.fingerprint)).exists() else Annealed()
+
+
+def annealed_when_smaller(bank: Bank) -> Annealed | None:
+    """That of the most rows, if the bank has only grown since."""
+    found, row_count = [], bank.row_count
+    for path in bank.folder.glob("_annealed-*.json"):
+        earlier = _read(path)
+        rows_then = bank.fingerprint_without([range(earlier.row_count, MAX_REALIZATIONS)])
+        if earlier.row_count < row_count and path == _file(bank, rows_then):
+            found.append(earlier)
+    return max(found, key=lambda earlier: earlier.row_count, default=None)
+
+
 def save_annealed(bank: Bank, annealed: Annealed) -> None:
-    write_json(_file(bank), {"format_version": FORMAT_VERSION, "annealed": annealed.model_dump(mode="json")})
+    fields = {"format_version": FORMAT_VERSION, "annealed": annealed.model_dump(mode="json")}
+    write_json(_file(bank, bank.fingerprint), fields)
 
 
 def useful_annealing(bank: Bank) -> Annealed | None:

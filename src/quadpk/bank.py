@@ -68,9 +68,12 @@ class Bank:
     @property
     def fingerprint(self) -> str:
         """Changes when the rows do."""
-        gaps = [[gap.start, gap.stop] for gap in self.missing_rows(MAX_REALIZATIONS)]
+        return self.fingerprint_without(self.missing_rows(MAX_REALIZATIONS))
+
+    def fingerprint_without(self, gaps: Iterable[range]) -> str:
         physics = self.physics.model_dump(mode="json", exclude_defaults=True)
-        return fingerprint([self.lens.simulated_part(), physics, self.simulator_version, gaps])
+        ends = [[gap.start, gap.stop] for gap in gaps]
+        return fingerprint([self.lens.simulated_part(), physics, self.simulator_version, ends])
 
     def _identity(self) -> dict[str, Any]:
         physics = self.physics.model_dump(mode="json")
