@@ -34,6 +34,10 @@ def points(count):
     return [prior_draw(rng, low, high) for low, high in pairwise(edges)]
 
 
+def sums(weights):
+    return {"rows": len(weights), "sum": weights.sum(), "sum_of_squares": weights @ weights}
+
+
 def log_likelihoods(records):
     """Each point's ln(mean weight), and its variance."""
     rows, total, squares = (
@@ -50,12 +54,7 @@ def extend(record, lens, physics, options):
     ):
         start = time.thread_time()
         weights = measurement.weights(simulator.columns(range(record["rows"], record["rows"] + BATCH)))
-        gains = {
-            "rows": BATCH,
-            "sum": weights.sum(),
-            "sum_of_squares": weights @ weights,
-            "seconds": time.thread_time() - start,
-        }
+        gains = sums(weights) | {"seconds": time.thread_time() - start}
         record.update({name: record[name] + gain for name, gain in gains.items()})
 
 
