@@ -16,6 +16,7 @@ from scipy.special import logsumexp, softmax
 
 from ..annealed import Annealed, annealed_when_smaller, load_annealed, save_annealed
 from ..bank import MAGNIFICATIONS, Bank, joined
+from ..halo_model import MASS_NODES_MSUN
 from ..progress import progress_bars
 from ..settings import SimulateSettings
 from ..weights import Measurement, effective_sample_size
@@ -31,7 +32,8 @@ _ENOUGH_OF_LIMIT, _MOST_PASSES = 0.8, 20  # beyond these, a larger bank gains mo
 _LIMIT_MARGIN = 1.05  # a target this near the limit would take too many passes
 _RESAMPLE_BELOW = 0.8  # of the walkers, in effective number
 _BATCHES_PER_THREAD = 10  # walkers differ in cost
-_FIRST_SCALES = 0.3, 0.001  # of the two kinds of move, for errors of the true size
+_HEAVY_BINS = MASS_NODES_MSUN[:-1] > 3e8  # apart from the light ones, these can shift four times as far
+_FIRST_SCALES = 0.3, 0.004, 0.001  # of the three kinds of move, for errors of the true size
 _FIRST_TRIES_ACCEPTED, _ADAPTATION = 0.4, 4.0  # lenses need scales that differ tenfold, so each finds its own
 
 
@@ -108,9 +110,12 @@ def anneal(
     chosen, log_shares = _resample(powers[0] * log_weights, rng)
     walkers = np.concatenate([priors.chance(range(row, row + 1)) for row in rows[chosen].tolist()])
     current, scales = log_weights[chosen], np.array(_FIRST_SCALES) / np.sqrt(powers[0])
-    moves = partial(varying_galaxy, priors), shifting_halos
+    moves = (
+        partial(varying_galaxy, priors),
+        *(partial(shifting_halos, bins) for bins in (_HEAVY_BINS, ~_HEAVY_BINS)),
+    )
     for step, (power, next_power) in enumerate(pairwise(powers)):
-        kind = step % 2
+        kind = step % len(moves)
         line = moves[kind](walkers, scales[kind], rng)
         accepted = slice_step(walkers, current, power, line, log_weights_of, rng)
         scales[kind] = min(scales[kind] * np.exp(_ADAPTATION * (accepted - _FIRST_TRIES_ACCEPTED)), np.pi)

@@ -11,7 +11,7 @@ import numpy as np
 from ..halo_model import PIVOT_MASS_MSUN
 from . import tnfw
 from .elementary import exp, normal_quantile
-from .lanes import LANE_INDEX, WIDTH, Record, compiled, load, single, sqrt, store, where
+from .lanes import LANE_INDEX, WIDTH, Record, compiled, integer, load, single, sqrt, store, where
 from .randomness import disc_lanes, poisson, uniform_lanes
 
 SCALE_OVER_EINSTEIN_RADIUS = 0.01
@@ -37,10 +37,11 @@ def draw_clusters(
     stream: Record, draw: Record, plane: Record, counts: np.ndarray, halos: np.ndarray, first: int
 ) -> int:
     """Fill the columns of `halos` from `first`, and return their end. Those just past it have no strength."""
+    light_bins = integer(load(LANE_INDEX, 0)) & 3  # they shift with the lightest halos
     for image in range(4):
         end = first + counts[image]
         for start in range(first, end + 4, WIDTH):
-            radius, cos, sin = disc_lanes(stream, draw.shifts, image)
+            radius, cos, sin = disc_lanes(stream, draw.shifts, image, light_bins)
             radius = draw.cluster_radius * radius
             log10_mass = draw.cluster_log10_mass + draw.cluster_log10_mass_sd * normal_quantile(
                 uniform_lanes(stream)

@@ -148,7 +148,8 @@ def _table_row(table: np.ndarray, row: int, position: Lanes) -> Lanes:
 def _place(stream: Record, draw: Record, plane: Record, halos: np.ndarray, first: int, end: int) -> None:
     """Also leaves the plane's scales for `_set_profiles`, which works on many planes at once."""
     for start in range(first, end, WIDTH):
-        radius, cos, sin = disc_lanes(stream, draw.shifts, start // WIDTH)
+        mass_bins = integer(load(halos[_MASS_POSITION], start))
+        radius, cos, sin = disc_lanes(stream, draw.shifts, start // WIDTH, mass_bins)
         radius = plane.cone_radius * radius
         store(halos[tnfw.X], start, plane.axis_x + radius * cos)
         store(halos[tnfw.Y], start, plane.axis_y + radius * sin)

@@ -45,7 +45,7 @@ CHANCE = np.dtype(
         ("row", "i8"),
         ("uniforms", "f8", _DRAWS_PER_ROW - _SEED_DRAWS),
         ("seed", "i4", STATE_WORDS),
-        ("shifts", "f4", (2, HALO_SETS)),
+        ("shifts", "f4", (2, *HALO_SETS)),
     ]
 )
 

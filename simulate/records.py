@@ -4,12 +4,14 @@ from enum import IntEnum
 
 import numpy as np
 
+from ..halo_model import MASS_NODES_MSUN
 from ..lens import MAX_SATELLITES
 from .randomness import STATE_WORDS
 
 STARTS = 3
 SERIES_TERMS = MULTIPOLE_TERMS = 64
-HALO_SETS = 64  # halos are dealt into this many, each of which can be shifted on the sky
+# The halos of each mass bin are dealt into sets, each of which can be shifted on the sky.
+HALO_SETS = (8, len(MASS_NODES_MSUN) - 1)  # (set, mass bin)
 # What the solve finds. Where the axis ratio is drawn, the last three are the shear's two components
 # and the angle of the major axis instead.
 MACROMODEL = ("theta_e", "center_x", "center_y", "e1", "e2", "shear_angle")
@@ -60,7 +62,7 @@ DRAW = np.dtype(
             for name in ("density_msun_kpc2", "log10_mass", "log10_mass_sd", "radius")
         ],
         ("seed", "i4", STATE_WORDS),
-        ("shifts", "f4", (2, HALO_SETS)),  # in the area within a halo, and in its angle; zero in a bank
+        ("shifts", "f4", (2, *HALO_SETS)),  # in the area within a halo, and in its angle; zero in a bank
     ],
     align=True,
 )

@@ -6,7 +6,6 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from .priors import Priors
-from .records import HALO_SETS
 
 _MOST_TRIES = 10
 
@@ -64,13 +63,18 @@ def varying_galaxy(priors: Priors, walkers: np.ndarray, scale: float, rng: np.ra
     return line
 
 
-def shifting_halos(walkers: np.ndarray, scale: float, rng: np.random.Generator) -> Line:
-    reach = np.minimum(_reach((len(walkers), HALO_SETS), scale, 0.1, 1.0, rng), 1)
-    directions = reach[:, None] * rng.standard_normal(walkers["shifts"].shape)
+def shifting_halos(
+    mass_bins: np.ndarray, walkers: np.ndarray, scale: float, rng: np.random.Generator
+) -> Line:
+    """Those of the bins that are true in `mass_bins`."""
+    directions = np.zeros(walkers["shifts"].shape)
+    count, axes, sets, bins = directions[..., mass_bins].shape
+    reach = np.minimum(_reach((count, sets * bins), scale, 0.1, 1.0, rng), 1).reshape(count, 1, sets, bins)
+    directions[..., mass_bins] = reach * rng.standard_normal((count, axes, sets, bins))
 
     def line(chosen: np.ndarray, distances: np.ndarray) -> np.ndarray:
         moved = walkers[chosen]
-        moved["shifts"] = (moved["shifts"] + distances[:, None, None] * directions[chosen]) % 1
+        moved["shifts"] = (moved["shifts"] + distances[:, None, None, None] * directions[chosen]) % 1
         return moved
 
     return line

@@ -14,11 +14,12 @@ from quadpk import QuadpkError, SimulateSettings, TrainSettings
 from quadpk.annealed import Annealed, best_weights, load_annealed, useful_annealing
 from quadpk.bank import open_banks
 from quadpk.emulator.rows import load_rows
+from quadpk.halo_model import MASS_NODES_MSUN, PIVOT_MASS_MSUN
 from quadpk.settings import Physics
 from quadpk.simulate import annealing, tnfw
 from quadpk.simulate.annealing import WALKERS, anneal, is_finished
 from quadpk.simulate.simulator import Simulator
-from quadpk.simulate.slices import slice_step
+from quadpk.simulate.slices import shifting_halos, slice_step
 from quadpk.weights import Measurement, effective_sample_size
 
 
@@ -34,7 +35,8 @@ def test_each_kind_of_row_gets_its_closed_form_mean():
         """Odd rows have twice the spread in one Gaussian observable, and 30 times the sensitivity in the other."""
         spread, sensitivity = 1 + chance["row"] % 2, 1 + 29 * (chance["row"] % 2)
         first = spread * ndtri(chance["uniforms"][:, priors.smooth_uniforms[0]])
-        second = ndtri((chance["uniforms"][:, 1] + sensitivity * chance["shifts"][:, 0, :8].sum(axis=1)) % 1)
+        shift = chance["shifts"][:, 0, 0, ::2].sum(axis=1)
+        second = ndtri((chance["uniforms"][:, 1] + sensitivity * shift) % 1)
         return norm.logpdf(np.column_stack([first, second]), observed, error).sum(axis=1)
 
     plain, annealed = log_weights_of(priors.chance(range(len(rows)))), Annealed()
@@ -112,6 +114,30 @@ def test_shifted_halos_keep_their_masses_and_stay_uniform_on_the_disc():
     assert kstest(abs(shifted) ** 2, "uniform").pvalue > 0.01
     assert kstest(np.angle(shifted), "uniform", (-np.pi, 2 * np.pi)).pvalue > 0.01
     assert np.median(abs(shifted - places)) > 0.5
+
+
+def test_a_move_shifts_only_the_halos_of_its_masses():
+    found = simulator("J0248", fixed=LCDM)
+    chance = found.priors.chance(range(1))
+
+    def field_halos(walkers):
+        """The x of each, and the amplitude of its profile in M☉."""
+        scene = found.run(walkers).scene
+        planes = scene.planes[(scene.planes["volume_mpc3"] > 0) & (scene.planes["is_main"] == 0)]
+        halos = np.hstack([scene.halos[:, plane["first_halo"] : plane["end_halo"]] for plane in planes])
+        pivots = np.repeat(planes["pivot_strength"], planes["end_halo"] - planes["first_halo"])
+        real = halos[tnfw.STRENGTH] > 0
+        tau = halos[tnfw.TAU]
+        amplitude = halos[tnfw.STRENGTH] * ((tau + 1 / tau) / halos[tnfw.INVERSE_SCALE]) ** 2
+        return halos[tnfw.X, real], (PIVOT_MASS_MSUN * amplitude / pivots)[real]
+
+    places, masses = field_halos(chance)
+    line = shifting_halos(MASS_NODES_MSUN[:-1] > 0.99e7, chance, 1.0, np.random.default_rng(0))
+    moved = field_halos(line(np.array([0]), np.array([0.3])))[0] != places
+    assert moved.sum() > 10
+    # The amplitude is the mass over ln(1 + c) − c/(1 + c), which is between 0.5 and 4.
+    assert masses[moved].min() > 1e7 / 4
+    assert np.mean(masses > 1e7 / 4) < 0.4
 
 
 def test_subhalos_shift_about_the_cones_axis_and_clusters_about_their_images():
