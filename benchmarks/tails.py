@@ -1,6 +1,6 @@
-"""The two anomalous JWST lenses, whose likelihoods lie far in the tail: the shipped emulators beside brute force.
+"""The JWST lenses whose likelihoods lie farthest in the tail: the shipped emulators beside brute force.
 
-    python benchmarks/tails.py [--no-simulation]
+    python benchmarks/tails.py [LENS...] [--no-simulation]
 
 Each lens gets a bank of its own at each of three spectra, in out/tails. Plain means of its ABC weights
 are the brute force. With wider errors they are far less noisy, and test the same tail.
@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 from markdown_table import row, table
 from populations import mapped
-from truth import RUNS
+from truth import RUNS, sums
 
 import quadpk
 from quadpk.bank import MAGNIFICATIONS
@@ -24,7 +24,7 @@ from quadpk.theory import spectrum
 from quadpk.weights import Measurement
 
 FILE, BANKS = RUNS / "tails.json", Path("out/tails")
-ROWS = {"J0924": 600_000, "J1042": 120_000}
+ROWS = {"J0924": 600_000, "J1042": 120_000, "PSJ0147": 100_000}
 LOG10_POWERS = (-0.2, 0.2, 0.6)  # at 25/Mpc, by a change of n_s
 WIDENINGS = (1, 2, 4)
 
@@ -47,8 +47,7 @@ def measure(lens, index, q_s):
     settings = quadpk.SimulateSettings(realizations=ROWS[lens.name], seed=2000 + index, fixed=q_s)
     (bank,) = quadpk.simulate_banks(BANKS / str(index), [lens], settings)
     columns = bank.read(["solved", *MAGNIFICATIONS])
-    weights = (widened(lens, widening).weights(columns) for widening in WIDENINGS)
-    return [{"rows": len(w), "sum": w.sum(), "sum_of_squares": w @ w} for w in weights]
+    return [sums(widened(lens, widening).weights(columns)) for widening in WIDENINGS]
 
 
 def counts(emulator, widening, q_s, record):
@@ -72,12 +71,14 @@ def show(truth):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("lenses", nargs="*", default=list(ROWS), help="simulate only these again")
     parser.add_argument("--no-simulation", action="store_true", help=f"only print what {FILE.name} holds")
-    if not parser.parse_args().no_simulation:
+    options = parser.parse_args()
+    if not options.no_simulation:
         points = [point(log10_power) for log10_power in LOG10_POWERS]
-        lenses = {
+        lenses = json.loads(FILE.read_text())["lenses"] | {
             lens.name: [measure(lens, index, q_s) for index, q_s in enumerate(points)]
-            for lens in quadpk.load_lenses(ROWS, sample="jwst")
+            for lens in quadpk.load_lenses(options.lenses, sample="jwst")
         }
         write_json(FILE, {"points": points, "lenses": lenses})
     show(json.loads(FILE.read_text()))

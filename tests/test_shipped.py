@@ -35,11 +35,11 @@ def test_each_is_what_a_run_file_makes():
     assert len(made) == len(list(DATA.glob("emulators/*/*.json"))) == 2 * 11 + 28
 
 
-@pytest.mark.parametrize(("sample", "flagged"), [("gilman2022", []), ("jwst", ["PSJ0147"])])
-def test_validation_flags_only_those_that_the_results_name(sample, flagged):
+@pytest.mark.parametrize("sample", ["gilman2022", "jwst"])
+def test_validation_flags_none(sample):
     emulators = shipped_emulators(sample=sample)
     assert min(emulator.validation.rows for emulator in emulators) >= 200_000
-    assert [emulator.lens.name for emulator in emulators if emulator.validation.problems] == flagged
+    assert [emulator.lens.name for emulator in emulators if emulator.validation.problems] == []
 
 
 def test_they_are_small():
@@ -64,12 +64,12 @@ def test_they_agree_with_the_direct_routes_brute_force():
         assert ours.sum() == pytest.approx(direct, abs=0.5)
 
 
-def test_the_anomalous_lenses_agree_with_brute_force(monkeypatch):
+def test_the_lenses_farthest_in_the_tail_agree_with_brute_force(monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "benchmarks")
     import tails
 
     truth = json.loads(tails.FILE.read_text())
-    for emulator in shipped_emulators(["J0924", "J1042"], "jwst"):
+    for emulator in shipped_emulators(tails.ROWS, "jwst"):
         for q_s, records in zip(truth["points"], truth["lenses"][emulator.lens.name], strict=True):
             for widening, record in zip(tails.WIDENINGS, records, strict=True):
                 seen, expected = tails.counts(emulator, widening, q_s, record)
