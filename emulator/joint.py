@@ -11,12 +11,13 @@ import numpy as np
 
 from ..catalogue import refuse_twins
 from ..errors import QuadpkError
+from ..settings import EmulatorKind
 from ..theory.cosmology import Array
 from .chunks import in_chunks
 from .likelihood import Emulator, error_of_sum, log_likelihood_at, to_unit_box
 from .padding import of_one_shape
 
-_VECTOR_POINTS = 8
+_VECTOR_POINTS = 32
 _SHARED_PHYSICS = ("halo_model", "theory", "concentration_law", "position_tolerance", "fixed")
 Stacks = list[dict[str, Array]]
 
@@ -30,6 +31,10 @@ def check_combinable(emulators: Sequence[Emulator]) -> None:
                 raise QuadpkError(
                     f"{emulator.lens.name} and {first.lens.name} were simulated with different `{setting}`."
                 )
+
+
+def _at_each_point(kind: EmulatorKind, arrays: Mapping[str, Array], units: Array) -> Array:
+    return jax.lax.map(partial(log_likelihood_at, kind, arrays), units, batch_size=_VECTOR_POINTS)
 
 
 class JointLikelihood:
@@ -56,13 +61,16 @@ class JointLikelihood:
             for group in self._groups
         ]
 
-    def _each(self, function: Callable[..., Array], stacks: Stacks, *shared: Array) -> Array:
-        axes = (0, *[None] * len(shared))
-        parts = [
-            jax.vmap(partial(function, kind), axes)(stack, *shared)
-            for kind, stack in zip(self._kinds, stacks)
-        ]
-        return jnp.concatenate(parts)[self._order]
+    def _each(
+        self, function: Callable[..., Array], stacks: Stacks, *shared: Array, in_turn: bool = False
+    ) -> Array:
+        def of_group(kind: EmulatorKind, stack: dict[str, Array]) -> Array:
+            def of_lens(arrays: dict[str, Array]) -> Array:
+                return function(kind, arrays, *shared)
+
+            return jax.lax.map(of_lens, stack) if in_turn else jax.vmap(of_lens)(stack)
+
+        return jnp.concatenate(list(map(of_group, self._kinds, stacks)))[self._order]
 
     def _unit(self, values: Mapping[str, Array] | Array) -> Array:
         return jnp.asarray(to_unit_box(self.parameters, values), jnp.float32)
@@ -80,8 +88,8 @@ class JointLikelihood:
 
     @cached_property
     def _at_unit_points(self) -> Callable[[np.ndarray], Array]:
-        at = partial(self._each, log_likelihood_at, self._stacks)
-        return jax.jit(partial(jax.lax.map, at, batch_size=_VECTOR_POINTS))
+        # Lens by lens, so that one network's weights stay in the cache.
+        return jax.jit(lambda units: self._each(_at_each_point, self._stacks, units, in_turn=True).T)
 
     def difference_errors(self, values: np.ndarray, others: np.ndarray) -> np.ndarray:
         """Each lens's standard deviation of ln L at one point less ln L at another."""

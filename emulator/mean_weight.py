@@ -13,10 +13,10 @@ from .density import COMPONENTS, FIELDS, MEMBERS, log_kernel, mixture
 def _terms(arrays: Mapping[str, Array], unit: Array) -> Array:
     """ln of each (node, member × component) pair's share of the mean weight."""
     model = mixture(jnp, arrays, unit[:, None])
-    fields = jnp.stack([model.log_weight, *model.mean, *sum(model.factor, ())]).reshape(FIELDS, 1, -1)
-    # With the broadcast made real, XLA's gradient is five times faster.
-    fields = jnp.broadcast_to(fields, (FIELDS, len(arrays["node_centre"]), MEMBERS * COMPONENTS))
-    log_weight, *fields = jax.lax.optimization_barrier(fields)
+    stack = jnp.stack([model.log_weight, *model.mean, *sum(model.factor, ())]).reshape(FIELDS, 1, -1)
+    stack = jnp.broadcast_to(stack, (FIELDS, len(arrays["node_centre"]), MEMBERS * COMPONENTS))
+    # Without the barrier, forecasts take twice as long. Unlike slices, `unstack` has a cheap gradient.
+    log_weight, *fields = jnp.unstack(jax.lax.optimization_barrier(stack))
     mean, factor = fields[:3], (fields[3:4], fields[4:6], fields[6:])
     a, centre = jnp.moveaxis(arrays["node_whitening"], 0, -1)[..., None], arrays["node_centre"].T[..., None]
     residuals = (sum(a[i, k] * mean[k] for k in range(3)) - centre[i] for i in range(3))
