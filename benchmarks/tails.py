@@ -1,6 +1,6 @@
 """The JWST lenses whose likelihoods lie farthest in the tail: the shipped emulators beside brute force.
 
-    python benchmarks/tails.py [LENS...] [--no-simulation]
+    python benchmarks/tails.py [--no-simulation]
 
 Each lens gets a bank of its own at each of three spectra, in out/tails. Plain means of its ABC weights
 are the brute force. With wider errors they are far less noisy, and test the same tail.
@@ -71,14 +71,12 @@ def show(truth):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("lenses", nargs="*", default=list(ROWS), help="simulate only these again")
     parser.add_argument("--no-simulation", action="store_true", help=f"only print what {FILE.name} holds")
-    options = parser.parse_args()
-    if not options.no_simulation:
+    if not parser.parse_args().no_simulation:
         points = [point(log10_power) for log10_power in LOG10_POWERS]
-        lenses = json.loads(FILE.read_text())["lenses"] | {
+        lenses = {
             lens.name: [measure(lens, index, q_s) for index, q_s in enumerate(points)]
-            for lens in quadpk.load_lenses(options.lenses, sample="jwst")
+            for lens in quadpk.load_lenses(list(ROWS), sample="jwst")
         }
         write_json(FILE, {"points": points, "lenses": lenses})
     show(json.loads(FILE.read_text()))
