@@ -22,7 +22,7 @@ from .host import Host
 from .macromodel import epl_series
 from .proposal import make_proposal
 from .randomness import STATE_WORDS
-from .records import DRAW, HALO_SETS, STARTS
+from .records import DRAW, STARTS
 
 A4_RANGE = (-0.01, 0.01)
 START_ELLIPTICITY_RANGE = (-0.2, 0.2)
@@ -45,7 +45,7 @@ CHANCE = np.dtype(
         ("row", "i8"),
         ("uniforms", "f8", _DRAWS_PER_ROW - _SEED_DRAWS),
         ("seed", "i4", STATE_WORDS),
-        ("shifts", "f4", (2, *HALO_SETS)),
+        ("shifts", DRAW["shifts"]),
     ]
 )
 

@@ -116,7 +116,7 @@ def test_shifted_halos_keep_their_masses_and_stay_uniform_on_the_disc():
     assert np.median(abs(shifted - places)) > 0.5
 
 
-def test_a_move_shifts_only_the_halos_of_its_masses():
+def test_a_move_reaches_all_the_halos_of_its_masses_and_no_others():
     found = simulator("J0248", fixed=LCDM)
     chance = found.priors.chance(range(1))
 
@@ -132,10 +132,12 @@ def test_a_move_shifts_only_the_halos_of_its_masses():
         return halos[tnfw.X, real], (PIVOT_MASS_MSUN * amplitude / pivots)[real]
 
     places, masses = field_halos(chance)
-    line = shifting_halos(MASS_NODES_MSUN[:-1] > 0.99e7, chance, 1.0, np.random.default_rng(0))
-    moved = field_halos(line(np.array([0]), np.array([0.3])))[0] != places
-    assert moved.sum() > 10
+    rng, heavy_bins = np.random.default_rng(0), MASS_NODES_MSUN[:-1] > 0.99e7
+    lines = (shifting_halos(heavy_bins, chance, 1.0, rng) for _ in range(100))  # each picks a few sets
+    moved = np.any([field_halos(line(np.array([0]), np.array([0.3])))[0] != places for line in lines], 0)
     # The amplitude is the mass over ln(1 + c) − c/(1 + c), which is between 0.5 and 4.
+    assert moved[masses > 1e7 / 0.5].all()
+    assert (masses > 1e7 / 0.5).sum() > 10
     assert masses[moved].min() > 1e7 / 4
     assert np.mean(masses > 1e7 / 4) < 0.4
 
