@@ -6,7 +6,9 @@ No move changes the prior or the halo parameters. So the weight that a row's des
 estimates the same mean as the row's own ABC weight does, and can stand in for it.
 """
 
+import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 
@@ -32,6 +34,7 @@ _ENOUGH_OF_LIMIT, _MOST_PASSES = 0.8, 20  # beyond these, a larger bank gains mo
 _LIMIT_MARGIN = 1.05  # a target this near the limit would take too many passes
 _RESAMPLE_BELOW = 0.8  # of the walkers, in effective number
 _BATCHES_PER_THREAD = 10  # walkers differ in cost
+_LEAST_BATCH_S = 0.02  # a batch of any size spends a millisecond in Python
 _HEAVY_BINS = MASS_NODES_MSUN[:-1] > 3e8  # apart from the light ones, these can shift four times as far
 _FIRST_SCALES = 0.3, 0.004, 0.001  # of the three kinds of move, for errors of the true size
 _FIRST_TRIES_ACCEPTED, _ADAPTATION = 0.4, 4.0  # lenses need scales that differ tenfold, so each finds its own
@@ -49,7 +52,7 @@ def anneal_bank(bank: Bank, settings: SimulateSettings, effective_rows: int, pro
     of_bank = {"row_count": bank.row_count, "effective_rows_before": before}
     priors, earlier = simulator_of(recipe).priors, annealed_when_smaller(bank)
     with start_workers(settings) as workers, progress_bars(progress) as bars:
-        log_weights_of = partial(_simulated_log_weights, workers, recipe, measurement)
+        log_weights_of = _SimulatedLogWeights(workers, recipe, measurement)
 
         def one_pass(first_row: int, number: int) -> tuple[np.ndarray, np.ndarray]:
             if not (chosen := rows >= first_row).any():
@@ -68,12 +71,21 @@ def anneal_bank(bank: Bank, settings: SimulateSettings, effective_rows: int, pro
         bars.remove_task(bar)
 
 
-def _simulated_log_weights(
-    workers: Workers, recipe: Recipe, measurement: Measurement, walkers: np.ndarray
-) -> np.ndarray:
-    batches = np.array_split(walkers, min(_BATCHES_PER_THREAD * workers.threads(), len(walkers)))
-    futures = [workers.submit(recipe, batch) for batch in batches]
-    return measurement.log_weights(joined([future.result()[0] for future in futures]))
+@dataclass
+class _SimulatedLogWeights:
+    workers: Workers
+    recipe: Recipe
+    measurement: Measurement
+    rows: int = 1
+    cpu_s: float = 1.0  # until they are timed, walkers count as costly
+
+    def __call__(self, walkers: np.ndarray) -> np.ndarray:
+        worthwhile = math.ceil(len(walkers) * self.cpu_s / self.rows / _LEAST_BATCH_S)
+        count = min(worthwhile, _BATCHES_PER_THREAD * self.workers.threads(), len(walkers))
+        futures = [self.workers.submit(self.recipe, batch) for batch in np.array_split(walkers, count)]
+        batches, seconds = zip(*(future.result() for future in futures))
+        self.rows, self.cpu_s = self.rows + len(walkers), self.cpu_s + sum(seconds)
+        return self.measurement.log_weights(joined(batches))
 
 
 def is_finished(annealed: Annealed, effective_rows: int) -> bool:
