@@ -162,6 +162,7 @@ def _magnify_again(scene, planes, draws, results):
     magnify(scene, planes, draws[0], results[0])
 
 
+@pytest.mark.xdist_group("_magnify_again")  # it takes seconds to compile
 @pytest.mark.parametrize("image", [0, 2], ids=["minimum", "saddle"])
 @pytest.mark.parametrize("offset_mas", [0.0, 0.1, 1.0])
 def test_a_point_mass_on_an_image(image, offset_mas):
