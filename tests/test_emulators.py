@@ -220,11 +220,9 @@ def test_every_kind_is_differentiable_and_knows_its_range(toys, kind):
 
 def test_kinds_can_be_mixed_in_one_likelihood(toys):
     emulators = [toys[kind] for kind in ("neural", "kde", "gp", "neural")]
-    assert_allclose(
-        jax.jit(JointLikelihood(emulators).by_lens)(POINTS[1]),
-        [e.log_likelihood(POINTS[1]) for e in emulators],
-        atol=1e-4,
-    )
+    joint, alone = JointLikelihood(emulators), np.transpose([e.log_likelihood(POINTS) for e in emulators])
+    assert_allclose(jax.jit(joint.by_lens)(POINTS[1]), alone[1], atol=1e-4)
+    assert_allclose(joint.at_points(POINTS), alone, atol=1e-4)
 
 
 def test_lenses_with_few_and_many_error_nodes_share_one_likelihood(toys):
