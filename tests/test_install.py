@@ -38,7 +38,7 @@ def test_the_wheel_runs_with_a_read_only_install_and_home(tmp_path):
     )  # root ignores modes
     options = {
         "cwd": work,
-        "env": {"HOME": str(home), "PYTHONPATH": str(site)},
+        "env": {"HOME": str(home), "PYTHONPATH": str(site), "OMP_NUM_THREADS": "1"},
         "capture_output": True,
         "text": True,
     }

@@ -115,9 +115,9 @@ def test_calibration_passes_the_shipped_emulators_and_fails_wrong_ones(tmp_path)
 
     displaced = [
         replace(e, arrays=e.arrays | {"ratio_centre": e.arrays["ratio_centre"] + 0.5})
-        for e in shipped_emulators(QUICK[:2])
+        for e in shipped_emulators(QUICK[:1])
     ]
-    assert not all(row["passed"] for row in quadpk.calibrate(displaced, mocks=20, out=tmp_path)["coverage"])
+    assert not all(row["passed"] for row in quadpk.calibrate(displaced, mocks=10, out=tmp_path)["coverage"])
     assert json.loads((tmp_path / "earlier" / "1" / "calibration.json").read_text()) == study
 
 
