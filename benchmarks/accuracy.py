@@ -16,13 +16,13 @@ import numpy as np
 from markdown_table import row, table
 from populations import LCDM, box_draw, corner_draw, prior_draw
 
-from quadpk.catalogue import load_lenses
+from quadpk.files.storage import fingerprint
+from quadpk.lenses.catalogue import load_lenses
 from quadpk.settings import Physics
-from quadpk.simulate.audit import brute_force_magnifications, brute_force_solves
 from quadpk.simulate.realization import realization
-from quadpk.simulate.reference import TooMuchWorkError
+from quadpk.simulate.reference.twin import TooMuchWorkError
 from quadpk.simulate.simulator import Simulator
-from quadpk.storage import fingerprint
+from quadpk.simulate.verification import brute_force_magnifications, brute_force_solves
 
 # name: how to draw its parameters, rows for each lens, and whether errors are judged against the scatter
 POPULATIONS = {

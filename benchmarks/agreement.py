@@ -12,9 +12,9 @@ import numpy as np
 from markdown_table import row, table
 
 from quadpk import JointLikelihood, TrainSettings, open_banks, train_emulators
-from quadpk.emulator.fitting import fit_emulator
-from quadpk.inference.integral import PERCENTILES, Integral, percentiles
-from quadpk.inference.model import Model
+from quadpk.emulator.training.one_lens import fit_emulator
+from quadpk.inference.posterior.integral import PERCENTILES, Integral, percentiles
+from quadpk.inference.sampled_model import Model
 
 
 def both_kinds(folder):

@@ -14,7 +14,7 @@ from markdown_table import row, table
 from truth import RUNS, fill, log_likelihoods
 
 import quadpk
-from quadpk.catalogue import load_lenses
+from quadpk.lenses.catalogue import load_lenses
 from quadpk.settings import Physics
 
 POINTS = [
@@ -50,8 +50,8 @@ def main():
     truth = fill(RUNS / "direct_route.json", POINTS, load_lenses(), physics_at, options)
     direct, variance = np.sum([log_likelihoods(records) for records in truth["lenses"].values()], axis=0)
 
-    from quadpk.inference.integral import Integral
-    from quadpk.inference.model import Model
+    from quadpk.inference.posterior.integral import Integral
+    from quadpk.inference.sampled_model import Model
 
     emulators = quadpk.load_emulators(options.folder) if options.folder else quadpk.shipped_emulators()
     joint = quadpk.JointLikelihood(emulators)

@@ -20,11 +20,11 @@ from sklearn.model_selection import GroupKFold
 from truth import FILE, log_likelihoods
 
 from quadpk import TrainSettings, open_banks, shipped_emulators
-from quadpk.emulator import kde
-from quadpk.emulator.fitting import fit_emulator
+from quadpk.emulator.kinds import kde
+from quadpk.emulator.kinds.mean_weight import log_mean_weight
 from quadpk.emulator.likelihood import over_rows, to_unit_box
-from quadpk.emulator.mean_weight import log_mean_weight
-from quadpk.weights import Measurement, log_magnifications
+from quadpk.emulator.training.one_lens import fit_emulator
+from quadpk.lenses.measurement import Measurement, log_magnifications
 
 KDE_WIDTHS = np.geomspace(0.03, 3, 11)
 

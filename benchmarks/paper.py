@@ -19,20 +19,20 @@ from markdown_table import row, table
 from results import HEADINGS, cells
 
 import quadpk
-from quadpk.bank import MAGNIFICATIONS
-from quadpk.emulator import density, kde
-from quadpk.emulator.fitting import fit_emulator
+from quadpk.banks.bank import MAGNIFICATIONS
+from quadpk.emulator.kinds import density, kde
 from quadpk.emulator.likelihood import from_unit_box, to_unit_box
-from quadpk.emulator.rows import load_rows
-from quadpk.halo_model import Q_S_BOX
-from quadpk.inference.figures.parts import regions
-from quadpk.inference.integral import Integral, PriorPoints, percentiles
-from quadpk.inference.model import Model
+from quadpk.emulator.training.one_lens import fit_emulator
+from quadpk.emulator.training.rows import load_rows
+from quadpk.inference.posterior.integral import Integral, PriorPoints, percentiles
+from quadpk.inference.report.parts import regions
+from quadpk.inference.sampled_model import Model
+from quadpk.lenses.measurement import Measurement
+from quadpk.models.halo_model import Q_S_BOX
 from quadpk.plotting import ACCENT, INK, axis_label, new_figure
 from quadpk.settings import available_cores
-from quadpk.simulate.priors import TOLERANCE_IN_SD
+from quadpk.simulate.draws.priors import TOLERANCE_IN_SD
 from quadpk.theory import spectrum
-from quadpk.weights import Measurement
 
 # Realizations, and the distance below which the authors kept 3500 of them.
 PUBLISHED_TOLERANCES = {

@@ -12,9 +12,9 @@ from markdown_table import row, table
 from tails import widened, with_errors_of
 
 import quadpk
-from quadpk.inference import summaries
-from quadpk.inference.integral import POINTS, Integral
-from quadpk.inference.model import Model
+from quadpk.inference.posterior import summaries
+from quadpk.inference.posterior.integral import POINTS, Integral
+from quadpk.inference.sampled_model import Model
 
 HEADINGS = ("median", "68%", "95%")
 

@@ -17,11 +17,11 @@ from populations import mapped
 from truth import RUNS, sums
 
 import quadpk
-from quadpk.bank import MAGNIFICATIONS
-from quadpk.emulator.error_quadrature import error_nodes
-from quadpk.storage import write_json
+from quadpk.banks.bank import MAGNIFICATIONS
+from quadpk.emulator.kinds.error_quadrature import error_nodes
+from quadpk.files.storage import write_json
+from quadpk.lenses.measurement import Measurement
 from quadpk.theory import spectrum
-from quadpk.weights import Measurement
 
 FILE, BANKS = RUNS / "tails.json", Path("out/tails")
 ROWS = {"J0924": 600_000, "J1042": 120_000, "PSJ0147": 100_000}

@@ -16,11 +16,11 @@ from pathlib import Path
 import numpy as np
 from populations import prior_draw
 
-from quadpk.catalogue import load_lenses
+from quadpk.files.storage import write_json
+from quadpk.lenses.catalogue import load_lenses
+from quadpk.lenses.measurement import Measurement
 from quadpk.settings import Physics, available_cores
 from quadpk.simulate.simulator import Simulator
-from quadpk.storage import write_json
-from quadpk.weights import Measurement
 
 LENSES = ("B1422", "WGDJ0405", "WGD2038", "PSJ1606")
 RUNS = Path(__file__).parents[1] / "runs"

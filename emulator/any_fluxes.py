@@ -9,13 +9,14 @@ from collections.abc import Mapping, Sequence
 import jax
 import numpy as np
 
-from ..errors import QuadpkError
-from ..lens import Lens, Photometry
-from ..theory.cosmology import Array
-from ..weights import Measurement
-from .error_quadrature import FAINTEST, error_nodes
+from quadpk.arrays import Array
+from quadpk.emulator.kinds.error_quadrature import FAINTEST, error_nodes
+from quadpk.emulator.kinds.mean_weight import log_mean_weight
+from quadpk.errors import QuadpkError
+from quadpk.lenses.lens import Lens, Photometry
+from quadpk.lenses.measurement import Measurement
+
 from .likelihood import Emulator, density_arrays
-from .mean_weight import log_mean_weight
 
 
 def with_precision(lens: Lens, precision: float) -> Lens:

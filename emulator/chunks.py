@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from ..settings import available_cores
-from ..theory.cosmology import Array
+from quadpk.arrays import Array
+from quadpk.settings import available_cores
 
 _CHUNK_POINTS = 256
 

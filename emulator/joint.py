@@ -9,10 +9,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..catalogue import refuse_twins
-from ..errors import QuadpkError
-from ..settings import EmulatorKind
-from ..theory.cosmology import Array
+from quadpk.arrays import Array
+from quadpk.errors import QuadpkError
+from quadpk.lenses.catalogue import refuse_twins
+from quadpk.settings import EmulatorKind
+
 from .chunks import in_chunks
 from .likelihood import Emulator, error_of_sum, log_likelihood_at, to_unit_box
 from .padding import of_one_shape

@@ -10,16 +10,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..errors import QuadpkError
-from ..halo_model import Bounds
-from ..lens import Lens
-from ..settings import EmulatorKind, Physics, TrainSettings
-from ..storage import fingerprint
-from ..theory.cosmology import Array
-from . import gp, kde
+from quadpk.arrays import Array, Bounds
+from quadpk.emulator.kinds.mean_weight import ensemble_variance, log_mean_weight
+from quadpk.errors import QuadpkError
+from quadpk.files.storage import fingerprint
+from quadpk.lenses.lens import Lens
+from quadpk.settings import EmulatorKind, Physics, TrainSettings
+
 from .chunks import in_chunks
-from .mean_weight import ensemble_variance, log_mean_weight
-from .validation_record import Validation
+from .kinds import gp, kde
+from .validation import Validation
 
 _ROUNDING = 1e-5  # of the box's width, for values on its edge in float32
 _whitening = jax.jit(gp.whitening)

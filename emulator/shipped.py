@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from ..catalogue import DATA, lens_file, load_lenses
-from ..errors import QuadpkError
-from ..settings import Preset, Sample
+from quadpk.errors import QuadpkError
+from quadpk.lenses.catalogue import DATA, lens_file, load_lenses
+from quadpk.settings import Preset, Sample
+
 from .likelihood import Emulator
 from .store import load_emulator
 

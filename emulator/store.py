@@ -7,15 +7,16 @@ from pathlib import Path
 
 import numpy as np
 
-from .. import __version__
-from ..bank import Bank, banks_folder
-from ..catalogue import kept_indices
-from ..errors import QuadpkError, choose
-from ..lens import Lens
-from ..settings import Physics, TrainSettings
-from ..storage import DamagedFileError, atomic, read_json, write_json
+from quadpk import __version__
+from quadpk.banks.bank import Bank, banks_folder
+from quadpk.errors import QuadpkError, choose
+from quadpk.files.storage import DamagedFileError, atomic, read_json, write_json
+from quadpk.lenses.catalogue import kept_indices
+from quadpk.lenses.lens import Lens
+from quadpk.settings import Physics, TrainSettings
+
 from .likelihood import Emulator
-from .validation_record import Validation
+from .validation import Validation
 
 FORMAT_VERSION = 1
 

@@ -1,62 +1,69 @@
-"""Test an emulator on rows that it has not seen."""
+"""The evidence that an emulator carries with it."""
 
-from collections.abc import Mapping
-from typing import Any
+from pydantic import Field
 
-import numpy as np
-from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.model_selection import train_test_split
+from quadpk.files.records import Record
 
-from . import density
-from .likelihood import Emulator, from_unit_box
-from .rows import Rows
-from .validation_record import WeightBin
-
-_WEIGHT_BINS = 4
-_MOST_DENSITY_ROWS = 5000
+ENOUGH_EFFECTIVE_ROWS = 200
+_WORST_PULL = 4.0
+_WORST_CLASSIFIER_ACCURACY = 0.6
 
 
-def _mean_log_density(
-    arrays: Mapping[str, np.ndarray], unit: np.ndarray, solved: np.ndarray, log_ratios: np.ndarray
-) -> float:
-    members = density.log_outcome_density(np, density.mixture(np, arrays, unit.T), solved, log_ratios.T)
-    return float(density.log_sum_exp(np, members, 0).mean())
+def rows_needed(rows: int, effective_rows: float) -> int:
+    """To two figures, with a margin for the noise in `effective_rows`."""
+    return int(float(f"{1.1 * rows * ENOUGH_EFFECTIVE_ROWS / max(effective_rows, 1):.2g}"))
 
 
-def _classifier_accuracy(unit: np.ndarray, simulated: np.ndarray, emulated: np.ndarray, seed: int) -> float:
-    pairs = np.stack(
-        [np.hstack([unit, ratios, ratios - np.roll(ratios, 1, axis=1)]) for ratios in (simulated, emulated)],
-        1,
-    )
-    train, test = (
-        half.reshape(-1, pairs.shape[2]) for half in train_test_split(pairs, test_size=0.5, random_state=seed)
-    )
-    classifier = HistGradientBoostingClassifier(max_iter=40, max_leaf_nodes=16, random_state=seed)
-    return float(classifier.fit(train, np.arange(len(train)) % 2).score(test, np.arange(len(test)) % 2))
+class WeightBin(Record):
+    """Mean ABC weights over held-out rows of similar predicted likelihood."""
+
+    predicted: float
+    observed: float
+    noise: float
 
 
-def held_out_checks(emulator: Emulator, held_out: Rows, dispersion: float) -> dict[str, Any]:
-    """Fields of a `Validation`. `dispersion` is Σw²/Σw of the ABC weights."""
-    seed, arrays, bins = emulator.training.seed, emulator.arrays, []
-    predicted = np.exp(
-        emulator.log_likelihood(from_unit_box(emulator.parameters, held_out.unit)).astype(float)
-    )
-    for rows in np.array_split(np.argsort(predicted), _WEIGHT_BINS):
-        expected, observed = predicted[rows].mean(), held_out.weights[rows].mean()
-        noise = np.sqrt(
-            dispersion * (expected + dispersion / len(rows)) / len(rows)
-        )  # Poisson, of at least one row
-        bins.append(WeightBin(predicted=expected, observed=observed, noise=noise))
+class Validation(Record):
+    """A bank that holds only the rows near the data allows no checks on held-out rows."""
 
-    rng, (unit, solved, log_mu, *_) = np.random.default_rng(seed), held_out.take(slice(_MOST_DENSITY_ROWS))
-    log_ratios = density.squash(log_mu[:, 1:] - log_mu[:, :1], arrays["ratio_centre"])
-    informed, blind = (
-        _mean_log_density(arrays, x, solved, log_ratios) for x in (unit, rng.permutation(unit))
-    )
-    emulated = density.draw_log_magnifications(arrays, unit[solved], rng)[:, 1:]
-    return {
-        "held_out_rows": len(held_out.solved),
-        "held_out_score": informed - blind,
-        "weight_bins": bins,
-        "classifier_accuracy": _classifier_accuracy(unit[solved], log_ratios[solved], emulated, seed),
-    }
+    rows: int
+    solved_fraction: float
+    effective_rows: float  # (Σw)²/Σw² of the ABC weights
+    effective_rows_before_narrowing: float | None = None
+    effective_rows_before_annealing: float | None = None
+    annealing_passes: int = 0
+    held_out_rows: int = 0
+    held_out_score: float | None = None  # nats a row that the density gains by knowing the halo parameters
+    weight_bins: list[WeightBin] = Field(default_factory=list)
+    classifier_accuracy: float | None = None  # at telling emulated from simulated rows; 0.5 is ideal
+    abc_tolerance: float | None = None  # the KDE's
+
+    @property
+    def rows_needed(self) -> int:
+        return rows_needed(self.rows, self.effective_rows)
+
+    @property
+    def worst_pull(self) -> float:
+        return max(
+            (abs(item.observed - item.predicted) / item.noise for item in self.weight_bins), default=0.0
+        )
+
+    @property
+    def has_too_few_rows(self) -> bool:
+        return self.effective_rows < ENOUGH_EFFECTIVE_ROWS
+
+    @property
+    def problems(self) -> list[str]:
+        found = []
+        if self.has_too_few_rows:
+            found.append(
+                f"its bank is too small: {self.effective_rows:.0f} effective ABC samples of the "
+                f"{ENOUGH_EFFECTIVE_ROWS} wanted. About {self.rows_needed:,} realizations would do"
+                + (", annealed again" if self.annealing_passes else "")
+            )
+        if self.worst_pull > _WORST_PULL:
+            found.append(f"its predicted and observed mean weights differ by {self.worst_pull:.1f}σ")
+        if (self.classifier_accuracy or 0) > _WORST_CLASSIFIER_ACCURACY:
+            found.append(
+                f"a classifier tells its flux ratios from simulated ones {self.classifier_accuracy:.0%} of the time"
+            )
+        return found

@@ -4,14 +4,14 @@ from functools import cache
 
 import numpy as np
 
-from ..halo_model import Q_S_BOX, Bounds
-from ..settings import Theory
-from ..spectrum_halos import coupled_sigma_sub
-from ..theory.cosmology import Array, namespace
-from ..theory.families import Values
-from ..theory.halos import MassFunction
-from ..theory.mapping import HaloMap
-from ..theory.misfit import Misfit
+from quadpk.arrays import Array, Bounds, namespace
+from quadpk.models.direct import coupled_sigma_sub
+from quadpk.models.halo_model import Q_S_BOX
+from quadpk.settings import Theory
+from quadpk.theory.families import Values
+from quadpk.theory.halos import MassFunction
+from quadpk.theory.mapping import HaloMap
+from quadpk.theory.misfit import Misfit
 
 MIDDLE = {
     "slope_offset": np.array(0.0),

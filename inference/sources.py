@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from ..emulator.joint import check_combinable
-from ..emulator.likelihood import Emulator
-from ..emulator.shipped import shipped_emulators
-from ..emulator.store import load_emulators
-from ..errors import choose
+from quadpk.emulator.joint import check_combinable
+from quadpk.emulator.likelihood import Emulator
+from quadpk.emulator.shipped import shipped_emulators
+from quadpk.emulator.store import load_emulators
+from quadpk.errors import choose
 
 # A run folder, emulators themselves, or None for those that ship for the paper's eleven lenses.
 Source = str | Path | Sequence[Emulator] | None

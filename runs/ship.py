@@ -13,10 +13,10 @@ import numpy as np
 import quadpk
 from quadpk.emulator.shipped import shipped_folder
 from quadpk.emulator.store import save_emulator
-from quadpk.halo_model import LCDM_HALOS, PIVOT_MASS_MSUN
-from quadpk.inference.figures.halos import SIGHTLINE_FILE
+from quadpk.inference.report.halos import SIGHTLINE_FILE
+from quadpk.models.halo_model import LCDM_HALOS, PIVOT_MASS_MSUN
 from quadpk.settings import Physics
-from quadpk.simulate import tnfw
+from quadpk.simulate.kernel.halos import tnfw
 from quadpk.simulate.simulator import Simulator
 
 LIGHTEST_SHOWN_MSUN = 1e7

@@ -11,13 +11,14 @@ from typing import Any, NamedTuple
 
 from rich.progress import Progress
 
-from ..bank import Bank, banks_folder, joined
-from ..catalogue import LensSource, load_lenses
-from ..errors import QuadpkError
-from ..halo_model import Columns
-from ..progress import progress_bars
-from ..settings import DEFAULT_REALIZATIONS, SimulateSettings
-from .annealing import anneal_bank
+from quadpk.arrays import Columns
+from quadpk.banks.bank import Bank, banks_folder, joined
+from quadpk.errors import QuadpkError
+from quadpk.lenses.catalogue import LensSource, load_lenses
+from quadpk.progress import progress_bars
+from quadpk.settings import DEFAULT_REALIZATIONS, SimulateSettings
+from quadpk.simulate.annealing.passes import anneal_bank
+
 from .workers import Recipe, Workers, simulate_batch, simulator_of, start_workers
 
 SHARD_ROWS = 5000

@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from ..bank import SIMULATOR_VERSION, Bank
-from ..errors import QuadpkError
-from ..lens import Lens
-from ..theory.families import Family
-from . import tnfw
-from .clusters import SCALE_OVER_EINSTEIN_RADIUS
-from .records import Outcome
+from quadpk.banks.bank import SIMULATOR_VERSION, Bank
+from quadpk.errors import QuadpkError
+from quadpk.lenses.lens import Lens
+from quadpk.simulate.kernel.halos import tnfw
+from quadpk.simulate.kernel.halos.clusters import SCALE_OVER_EINSTEIN_RADIUS
+from quadpk.simulate.kernel.interface import Outcome
+from quadpk.theory.families import Family
+
 from .simulator import Simulator
 
 NFW_MASS_AT_SCALE_RADIUS = 1 - np.log(2)  # projected, in units of 4π ρ_s r_s³
@@ -55,7 +56,7 @@ class Realization:
 
     def to_lenstronomy(self) -> tuple[Any, list[dict[str, float]]]:
         """A multi-plane `LensModel` and its kwargs. Needs the `lenstronomy` extra."""
-        from .to_lenstronomy import lens_model
+        from quadpk.simulate.reference.to_lenstronomy import lens_model
 
         return lens_model(self)
 

@@ -5,16 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..bank import MAGNIFICATIONS
-from ..errors import QuadpkError
-from ..halo_model import Columns, HaloModel
-from ..lens import Lens
-from ..settings import Physics
-from ..theory.cosmology import PLANCK18
-from .kernel import Scene, ensure_cached, new_scene, realize
-from .planes import distance_table
-from .priors import Priors
-from .records import MACROMODEL, RESULT, Outcome
+from quadpk.arrays import Columns
+from quadpk.banks.bank import MAGNIFICATIONS
+from quadpk.errors import QuadpkError
+from quadpk.lenses.lens import Lens
+from quadpk.models.halo_model import HaloModel
+from quadpk.settings import Physics
+from quadpk.simulate.draws.priors import Priors
+from quadpk.simulate.kernel.entry import Scene, ensure_cached, new_scene, realize
+from quadpk.simulate.kernel.interface import MACROMODEL, RESULT, Outcome
+from quadpk.simulate.kernel.tracing.planes import distance_table
+from quadpk.theory.cosmology import PLANCK18
 
 MAX_HALOS = 15_000_000  # 44 bytes each
 _FIRST_CAPACITY = 100_000

@@ -4,12 +4,13 @@ from functools import cache
 
 import numpy as np
 
-from ..errors import QuadpkError
-from ..halo_model import NO_HALOS
-from ..lens import Lens
-from ..settings import Physics
+from quadpk.errors import QuadpkError
+from quadpk.lenses.lens import Lens
+from quadpk.models.halo_model import NO_HALOS
+from quadpk.settings import Physics
+from quadpk.simulate.reference.twin import Reference
+
 from .realization import realization
-from .reference import Reference
 from .simulator import Simulator
 
 _CORRECTION_ROUNDS, _CORRECTION_ROWS = 4, 40

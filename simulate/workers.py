@@ -10,13 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import __version__
-from ..bank import SIMULATOR_VERSION
-from ..errors import QuadpkError
-from ..lens import Lens
-from ..settings import MAX_LENSES, Physics, SimulateSettings, available_cores
-from ..theory.families import Family
-from .kernel import ensure_cached
+from quadpk import __version__
+from quadpk.banks.bank import SIMULATOR_VERSION
+from quadpk.errors import QuadpkError
+from quadpk.lenses.lens import Lens
+from quadpk.models.choices import HaloModelChoice
+from quadpk.settings import MAX_LENSES, Physics, SimulateSettings, available_cores
+from quadpk.simulate.kernel.entry import ensure_cached
+
 from .simulator import Simulator
 
 _CONNECTION_TIMEOUT_S = 20
@@ -29,7 +30,7 @@ class Recipe:
 
     lens_json: str
     physics_json: str
-    halo_model: str | Family = field(compare=False)  # `physics_json` has its label
+    halo_model: HaloModelChoice = field(compare=False)  # `physics_json` has its label
     version: str = f"{__version__} with simulator {SIMULATOR_VERSION}"
 
     @classmethod

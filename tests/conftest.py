@@ -8,8 +8,8 @@ from colossus.cosmology import cosmology as colossus_cosmology
 from hypothesis import settings
 
 import quadpk
-from quadpk import halo_model
 from quadpk.cli import app
+from quadpk.models import halo_model
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

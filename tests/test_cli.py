@@ -63,10 +63,10 @@ def imported_by(path):
 
 def test_no_stage_imports_a_later_one():
     """Beneath the stages are the records and theory, and above them the modules that join several."""
-    above = ("cli", "cobaya", "importing", "lens_check", "lens_plot", "pipeline", "__main__")
+    above = ("cli", "cobaya", "pipeline", "__main__")
     levels = {"simulate": 1, "emulator": 2, "inference": 3} | dict.fromkeys(above, 4)
     paths = [Path(folder, name) for folder, _, names in os.walk(PACKAGE, followlinks=True) for name in names]
-    assert "emulator" in set(imported_by(PACKAGE / "inference" / "posterior.py"))
+    assert "emulator" in set(imported_by(PACKAGE / "inference" / "posterior" / "stage.py"))
     for path in (path for path in paths if path.suffix == ".py"):
         own = levels.get(path.relative_to(PACKAGE).parts[0].removesuffix(".py"), 0)
         assert max((levels.get(name, 0) for name in imported_by(path)), default=0) <= own, path

@@ -14,7 +14,7 @@ import pytest
 from conftest import ROOT, in_process
 
 from quadpk import RunSettings, load_run
-from quadpk.inference import report
+from quadpk.inference.report import page as report
 
 DOCS = ROOT / "docs"
 BLOCK = re.compile(r"(?:<!-- file: (\S+) -->\n)?```(\w*)\n(.*?)```", re.DOTALL)

@@ -12,12 +12,13 @@ from numpy.testing import assert_allclose
 
 import quadpk
 from quadpk import Result, load_emulators, open_banks, rebuild_row
-from quadpk.annealed import best_weights
-from quadpk.bank import SIMULATOR_VERSION
-from quadpk.emulator.checkpoint import Checkpoint
-from quadpk.inference import report, studies
-from quadpk.inference.figures.checks import calibration_figure, forecast_figure
-from quadpk.storage import read_json
+from quadpk.banks.annealed import best_weights
+from quadpk.banks.bank import SIMULATOR_VERSION
+from quadpk.emulator.training.checkpoint import Checkpoint
+from quadpk.files.storage import read_json
+from quadpk.inference.analyses import studies
+from quadpk.inference.analyses.figures import calibration_figure, forecast_figure
+from quadpk.inference.report import page as report
 
 VERSION_1 = Path(__file__).parent / "stored" / "1"
 

@@ -6,9 +6,10 @@ import numpy as np
 from cobaya.likelihood import Likelihood
 from cobaya.log import LoggedError
 
-from .emulator.shipped import shipped_emulators
-from .inference.scoring import SpectrumLikelihood
-from .models import family_of
+from quadpk.emulator.shipped import shipped_emulators
+from quadpk.inference.analyses.scoring import SpectrumLikelihood
+from quadpk.models.choices import family_of
+
 from .settings import InferSettings, Sample
 
 

@@ -2,20 +2,21 @@
 
 from pathlib import Path
 
-from .annealed import best_weights
-from .bank import Bank
-from .catalogue import load_lenses
-from .emulator.training import train_emulators
-from .emulator.validation_record import ENOUGH_EFFECTIVE_ROWS, rows_needed
+from quadpk.banks.annealed import best_weights
+from quadpk.banks.bank import Bank
+from quadpk.emulator.training.stage import train_emulators
+from quadpk.emulator.validation import ENOUGH_EFFECTIVE_ROWS, rows_needed
+from quadpk.inference.posterior.stage import sample_posterior
+from quadpk.inference.report.page import write_report
+from quadpk.inference.sampled_model import Model
+from quadpk.lenses.catalogue import load_lenses
+from quadpk.lenses.measurement import effective_sample_size
+from quadpk.simulate.annealing.passes import anneal_bank
+from quadpk.simulate.campaign import simulate_banks
+
 from .errors import QuadpkError
-from .inference.model import Model
-from .inference.posterior import sample_posterior
-from .inference.report import write_report
 from .result import Result
 from .settings import MOST_AUTOMATIC_REALIZATIONS, RunSettings
-from .simulate.annealing import anneal_bank
-from .simulate.campaign import simulate_banks
-from .weights import effective_sample_size
 
 
 def run(out: str | Path, settings: RunSettings | None = None, *, progress: bool = False) -> Result:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from .storage import atomic
+from quadpk.files.storage import atomic
 
 INK, PALE_INK, PRIOR_INK, ACCENT = "#1f5fa8", "#c5d8ee", "#7a7a7a", "#c8551b"
 DPI = 110

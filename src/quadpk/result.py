@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from quadpk.files.storage import read_json
+
 from .errors import QuadpkError
-from .storage import read_json
 
 FORMAT_VERSION = 1
 POSTERIOR_FILE, REPORT_FILE, FIGURES_FOLDER, EXPORT_FOLDER, SUMMARY_FILE = RESULT_FILES = (

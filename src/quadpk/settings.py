@@ -7,17 +7,18 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from .distributions import Prior
+from quadpk.files.records import Record, read_toml
+from quadpk.models.choices import Q_S, WARM, HaloModelChoice, ModelChoice, family_of, label, resolve_priors
+from quadpk.models.direct import SpectrumHalos
+from quadpk.models.distributions import Prior
+from quadpk.models.halo_model import ConcentrationLaw, HaloModel, PowerLawHalos
+from quadpk.models.warm import WarmHalos
+from quadpk.theory.families import Family
+from quadpk.theory.halos import MassFunction
+from quadpk.theory.variance import DEFAULT_K_MAX_PER_MPC
+
 from .errors import QuadpkError
-from .halo_model import ConcentrationLaw, HaloModel, PowerLawHalos
-from .models import Q_S, WARM, HaloModelChoice, ModelChoice, family_of, label, resolve_priors
-from .records import Record, read_toml
-from .spectrum_halos import SpectrumHalos
 from .theory import spectrum
-from .theory.families import Family
-from .theory.halos import MassFunction
-from .theory.variance import DEFAULT_K_MAX_PER_MPC
-from .warm_halos import WarmHalos
 
 MAX_REALIZATIONS = 10**9
 MAX_LENSES = 1000

@@ -5,7 +5,8 @@ import sys
 
 import typer
 
-from ..errors import QuadpkError
+from quadpk.errors import QuadpkError
+
 from . import analyses, inputs, stages
 
 app = typer.Typer(

@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal
 import typer
 
 import quadpk
+from quadpk.errors import QuadpkError
 
-from ..errors import QuadpkError
 from . import display
 from . import options as o
 from .stages import FAILED_CHECK_EXIT
@@ -55,8 +55,8 @@ def score(
 ) -> None:
     """Print a spectrum's log-likelihood ratio to ΛCDM, in total and by lens."""
     settings = o.settings_from(locals())
-    from ..models import python_object
-    from ..settings import Theory
+    from quadpk.models.choices import python_object
+    from quadpk.settings import Theory
 
     ratio: Any
     if ".py:" in spectrum.lower():
@@ -155,7 +155,7 @@ def map_spectrum(
     as_json: o.AsJson = False,
 ) -> None:
     """Print the halo parameters that a running spectrum gives."""
-    from ..settings import MapSettings
+    from quadpk.settings import MapSettings
 
     options = {"pivot": pivot, "mass_function": mass_function, "k_max": k_max}
     settings = MapSettings.checked(

@@ -11,10 +11,10 @@ from rich.console import Console
 from rich.table import Table
 
 if TYPE_CHECKING:
-    from .. import Bank, Emulator, Lens, Result, Score
-    from ..lens_check import LensCheck
-    from ..simulate.audit import RowAudit
-    from ..simulate.campaign import Estimate
+    from quadpk import Bank, Emulator, Lens, Result, Score
+    from quadpk.simulate.campaign import Estimate
+    from quadpk.simulate.lens_check import LensCheck
+    from quadpk.simulate.verification import RowAudit
 
 
 def _table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -57,7 +57,7 @@ def _held_out_cells(check: Any) -> list[str]:
 
 
 def emulators(trained: Sequence[Emulator]) -> None:
-    from ..emulator.validation_record import ENOUGH_EFFECTIVE_ROWS  # `--help` need not wait for pydantic
+    from quadpk.emulator.validation import ENOUGH_EFFECTIVE_ROWS  # `--help` need not wait for pydantic
 
     checks = {emulator.lens.name: emulator.validation for emulator in trained if emulator.validation}
     _table(

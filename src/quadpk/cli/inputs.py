@@ -6,8 +6,8 @@ from typing import Annotated, Any
 import typer
 
 import quadpk
+from quadpk.errors import QuadpkError
 
-from ..errors import QuadpkError
 from . import display
 from . import options as o
 
@@ -24,7 +24,7 @@ def lenses(
     out: Annotated[Path, typer.Option(help="The folder for the plots.")] = Path("out/lenses"),
 ) -> None:
     """List the shipped lenses; or fit a smooth model to one, plot it, and look for mistakes."""
-    from ..catalogue import lens_file
+    from quadpk.lenses.catalogue import lens_file
 
     if lens is None and toml:
         raise QuadpkError("--toml needs a lens, as in `quadpk lenses HE0435 --toml`.")

@@ -6,8 +6,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 import quadpk
-
-from ..errors import QuadpkError
+from quadpk.errors import QuadpkError
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.", show_default=False)]
 Source = Annotated[

@@ -2,24 +2,17 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-Array: TypeAlias = Any  # a NumPy or a JAX array
+from quadpk.arrays import Array
 
 C_KM_S = 299792.458
 G_MPC_KM2_S2_MSUN = 4.300917270e-9
 ARCSEC_PER_RADIAN = 648000 / np.pi
 _PHOTON_OMEGA_H2_PER_K4 = 4.48150052e-7
 _NEUTRINO_PER_PHOTON = 7 / 8 * (4 / 11) ** (4 / 3)
-
-
-def namespace(*arrays: Array) -> Any:
-    """JAX's if any of these is a JAX array, else NumPy."""
-    spaces = (array.__array_namespace__() for array in arrays if hasattr(array, "__array_namespace__"))
-    return next((space for space in spaces if space is not np), np)
 
 
 _nodes, _weights = np.polynomial.legendre.leggauss(32)

@@ -6,8 +6,9 @@ from functools import partial
 
 import numpy as np
 
+from quadpk.arrays import Array, namespace
+
 from . import spectrum
-from .cosmology import Array, namespace
 
 Values = Mapping[str, Array]
 BAND_K_PER_MPC = (3, 10, 30, 100, 300)

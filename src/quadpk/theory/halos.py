@@ -5,8 +5,10 @@ from typing import Literal, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..errors import QuadpkError, suggestion
-from .cosmology import Array, Cosmology, namespace
+from quadpk.arrays import Array, namespace
+from quadpk.errors import QuadpkError, suggestion
+
+from .cosmology import Cosmology
 from .variance import TopHat, Variance
 
 MassFunction = Literal["sheth-tormen", "bhattacharya", "rodriguez-puebla"]

@@ -12,9 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..errors import QuadpkError
+from quadpk.arrays import Array, namespace
+from quadpk.errors import QuadpkError
+
 from . import spectrum
-from .cosmology import Array, namespace
 from .halos import MassFunction, PowerLaws, halos_at, log_mass_function
 from .variance import DEFAULT_K_MAX_PER_MPC, TopHat
 

@@ -6,7 +6,9 @@ than they can follow, and then the q_s emulators must not be asked.
 
 import numpy as np
 
-from .cosmology import PLANCK18, Array, namespace
+from quadpk.arrays import Array, namespace
+
+from .cosmology import PLANCK18
 from .halos import MassFunction, PowerLaws, halos_at, log_mass_function
 from .variance import DEFAULT_K_MAX_PER_MPC, TopHat
 

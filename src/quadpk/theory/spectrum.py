@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .cosmology import Array
+from quadpk.arrays import Array
 
 LCDM_N_S = 0.9645
 PARAMETERS = ("n_s", "a_run", "b_run")

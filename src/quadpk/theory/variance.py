@@ -8,7 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .cosmology import PLANCK18, Array, Cosmology
+from quadpk.arrays import Array
+
+from .cosmology import PLANCK18, Cosmology
 
 DEFAULT_K_MAX_PER_MPC = 1e4
 CONCENTRATION_SCALE = 0.41  # κ of Diemer & Joyce 2019: n_eff is taken at κR

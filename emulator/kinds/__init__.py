@@ -1,0 +1,1 @@
+"""The neural density, the Gaussian process and the KDE, as JAX evaluates them."""

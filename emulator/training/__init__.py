@@ -1,0 +1,1 @@
+"""Fitting and validating emulators, with torch, gpytorch and scikit-learn."""

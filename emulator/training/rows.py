@@ -1,0 +1,84 @@
+"""A bank as the emulators see it, after any narrowing of its priors."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from quadpk.arrays import Columns
+from quadpk.banks.annealed import Annealed, useful_annealing
+from quadpk.banks.bank import MAGNIFICATIONS, Bank
+from quadpk.emulator.likelihood import to_unit_box
+from quadpk.errors import QuadpkError
+from quadpk.lenses.measurement import Measurement, effective_sample_size, log_magnifications
+from quadpk.settings import TrainSettings
+
+
+class Rows(NamedTuple):
+    unit: np.ndarray  # (row, parameter), scaled to 0 … 1 across the box
+    solved: np.ndarray
+    log_mu: np.ndarray  # (row, 4)
+    weights: np.ndarray
+    log_proposal: np.ndarray
+
+    def take(self, which: np.ndarray | slice) -> "Rows":
+        return Rows(*(column[which] for column in self))
+
+
+def annealing_for(bank: Bank, settings: TrainSettings) -> Annealed | None:
+    return useful_annealing(bank) if settings.takes_annealing else None
+
+
+class Loaded(NamedTuple):
+    rows: Rows
+    drawn: int  # realizations, with those that narrowing or another program's tolerance left out
+    effective_rows_before: float | None  # narrowing
+    annealed: Annealed | None
+
+
+def load_rows(bank: Bank, settings: TrainSettings, columns: Columns | None = None) -> Loaded:
+    """A shard at a time, and in float32, so that ten million rows fit. `columns` stands in for the shards."""
+    narrowing, measurement = settings.priors.given, Measurement(bank.lens)
+    if narrowing and bank.physics.imported:
+        raise QuadpkError(f"{bank.folder}: train.priors: an imported bank has no macromodels to reweight.")
+    needed = [*bank.parameters, "solved", *MAGNIFICATIONS, "log_proposal"]
+    shards: Iterable[Columns] = [columns] if columns else bank.read_shards(None if narrowing else needed)
+    parts, all_weights, rng = [], [], np.random.default_rng(settings.seed)
+    for shard in shards:
+        rows = Rows(
+            to_unit_box(bank.parameters, shard).astype(np.float32),
+            shard["solved"],
+            log_magnifications(shard, bank.lens).astype(np.float32),
+            measurement.weights(shard),
+            shard["log_proposal"],
+        )
+        all_weights.append(rows.weights)
+        parts.append(_narrowed(bank, settings, shard, rows, rng) if narrowing else rows)
+    weights, origin = np.concatenate(all_weights), bank.physics.imported
+    rows, annealed = (
+        Rows(*map(np.concatenate, zip(*parts))),
+        None if columns else annealing_for(bank, settings),
+    )
+    return Loaded(
+        rows._replace(weights=annealed.weights(bank)) if annealed else rows,
+        origin.tried if origin and origin.tried else len(weights),
+        effective_sample_size(weights) if narrowing else None,
+        annealed,
+    )
+
+
+def _narrowed(
+    bank: Bank, settings: TrainSettings, shard: Columns, rows: Rows, rng: np.random.Generator
+) -> Rows:
+    """Reweight by rejection, which every estimator can take.
+
+    A row rejected for a drawn quantity is dropped. What is solved for depends on the halos, so a row
+    rejected for that stays, as unsolved: dropping it would hide that those halos need another galaxy.
+    """
+    ellipticity = np.hypot(shard["e1"], shard["e2"])
+    values = {"axis_ratio": (1 - ellipticity) / (1 + ellipticity), **shard}
+    drawn = {"gamma", "source_fwhm_pc", "shear" if bank.lens.shear else "axis_ratio"}
+    kept, solved, uniforms = np.ones_like(rows.solved), rows.solved.copy(), rng.random((len(rows.solved), 6))
+    for (name, prior), u in zip(settings.priors.given.items(), uniforms.T):
+        (kept if name in drawn else solved)[u >= prior.relative_density(values[name])] = False
+    return rows._replace(solved=solved, weights=rows.weights * solved).take(kept)

@@ -1,0 +1,1 @@
+"""What else the emulators can be asked: scores, calibrations and forecasts."""

@@ -1,0 +1,1 @@
+"""The infer stage: chains, integrals, their diagnostics and their export."""

@@ -1,0 +1,149 @@
+"""The infer stage: from emulators to `posterior.nc` and `summary.json`."""
+
+from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from quadpk import __version__
+from quadpk.emulator.joint import JointLikelihood
+from quadpk.errors import QuadpkError
+from quadpk.files.storage import atomic, fingerprint, set_aside, write_json
+from quadpk.inference.sampled_model import Model
+from quadpk.inference.sources import Source, emulators_from
+from quadpk.models.choices import HALO_MODES
+from quadpk.models.halo_model import Q_S_BOX
+from quadpk.result import FORMAT_VERSION, POSTERIOR_FILE, REPORT_FILE, RESULT_FILES, SUMMARY_FILE, Result
+from quadpk.settings import InferSettings
+from quadpk.theory.mapping import MAPPED
+from quadpk.theory.misfit import TOLERANCE_DEX
+
+from . import summaries
+from .diagnostics import diagnose
+from .integral import REPORTED_K_PER_MPC, Integral, divides_prior, percentiles
+from .sampling import sample_chains
+
+DEFAULT_OUT = "out/infer"
+_PRIOR_DRAWS, _PREDICTIVE_DRAWS = 4096, 2000
+
+
+def sample_posterior(
+    source: Source = None,
+    lenses: Iterable[str] = (),
+    settings: InferSettings | None = None,
+    *,
+    out: str | Path | None = None,
+    progress: bool = False,
+) -> Result:
+    """Sample with the named lenses' emulators, or all of `source`'s: a run folder, a list, or the shipped ones.
+
+    The result goes to `out`, by default the run folder or else `out/infer`. A different result that
+    is already there moves to `earlier/`. Check `Result.converged`.
+    """
+    emulators, out = (
+        emulators_from(source, lenses),
+        Path(out or (source if isinstance(source, str | Path) else DEFAULT_OUT)),
+    )
+    model = Model.of(emulators, settings)
+    if model.family and not set(model.family.parameters) & set(model.sampled):
+        raise QuadpkError("infer.priors: they fix the whole spectrum. `quadpk score` gives its likelihood.")
+    inputs = fingerprint(
+        [__version__, model.settings.model_dump(), [emulator.fingerprint for emulator in emulators]]
+    )
+    earlier = Result.open(out) if (out / SUMMARY_FILE).exists() else None
+    if earlier and earlier.summary["inputs"] == inputs and (out / POSTERIOR_FILE).exists():
+        return earlier
+    out.mkdir(parents=True, exist_ok=True)  # fail now, not after sampling
+
+    groups, summary = _infer(model, JointLikelihood(emulators), progress)
+    stamp = {"format_version": FORMAT_VERSION, "quadpk_version": __version__, "inputs": inputs}
+    groups["posterior"].attrs = stamp | {"inference_library": "numpyro"}
+    moved = set_aside(out, RESULT_FILES if earlier else (POSTERIOR_FILE, REPORT_FILE))
+    with atomic(out / POSTERIOR_FILE) as hidden:
+        xr.DataTree.from_dict(groups).to_netcdf(hidden, engine="h5netcdf")
+    write_json(out / SUMMARY_FILE, stamp | summary)
+    return Result(out, Result.open(out).summary, moved)
+
+
+def _with_derived(model: Model, quantiles: np.ndarray) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    values = model.values(quantiles)
+    halos, held = model.halos_at_points(values)
+    draws = values | dict(zip(model.box, halos.T))
+    if model.family:
+        amplitudes = model.log10_power(values, REPORTED_K_PER_MPC).T
+        draws |= {f"log10_power_{k}": x for k, x in zip(REPORTED_K_PER_MPC, amplitudes)}
+    return draws, held
+
+
+def _integrals(model: Model, joint: JointLikelihood) -> tuple[Integral, dict[str, Any], np.ndarray | None]:
+    """All that needs no chain."""
+    is_mapped = model.family and model.route
+    return (
+        Integral.over_prior(model, joint),
+        summaries.sensitivity(model, joint) if is_mapped else {},
+        summaries.halo_posteriors(model, joint) if is_mapped and model.box == Q_S_BOX else None,
+    )
+
+
+def _infer(
+    model: Model, joint: JointLikelihood, progress: bool
+) -> tuple[dict[str, xr.Dataset], dict[str, Any]]:
+    settings, size = model.settings, len(model.sampled)
+    with ThreadPoolExecutor(1) as pool:  # NUTS leaves a core idle while it compiles
+        integrals = pool.submit(_integrals, model, joint)
+        quantiles, statistics = sample_chains(
+            partial(model.numpyro_model, joint),
+            size,
+            [()] * settings.chains,
+            warmup=settings.warmup,
+            draws=settings.draws,
+            seed=settings.seed,
+            progress=progress,
+        )
+        integral, sensitivity, halo_draws = integrals.result()
+    draws, held = _with_derived(model, quantiles.reshape(-1, size))
+    groups = {
+        "posterior": _dataset(draws, settings.chains),
+        "sample_stats": _dataset(statistics, settings.chains),
+        "prior": _dataset(_with_derived(model, model.quasi_random_quantiles(_PRIOR_DRAWS))[0], 1),
+    }
+    reported_k = REPORTED_K_PER_MPC if model.family else ()
+    halos = np.column_stack([draws[name] for name in model.box])[:: max(len(held) // _PREDICTIVE_DRAWS, 1)]
+    summary: dict[str, Any] = {
+        "headline": {"name": model.headline, "prior_divided": divides_prior(model), **integral.reported()},
+        "log10_power": {str(k): integral.reported(k) for k in reported_k},
+        "log10_power_chain": {str(k): percentiles(draws[f"log10_power_{k}"]) for k in reported_k},
+        "parameters": {name: percentiles(draws[name]) for name in (*model.priors, *model.box)},
+        "diagnostics": diagnose(groups["posterior"], groups["sample_stats"], model.sampled),
+        "held_at_edge": {"any": held.any(axis=-1).mean(), **dict(zip(MAPPED, held.mean(axis=0)))},
+        "lenses": {
+            e.lens.name: summaries.lens_summary(e, integral, i, halos) for i, e in enumerate(joint.emulators)
+        },
+        "settings": settings.model_dump(mode="json")
+        | {"priors": {k: x.model_dump() for k, x in model.priors.items()}},
+        "physics": model.physics.model_dump(mode="json", exclude={"seed", "proposal"}),
+        "box": dict(model.box),
+        "curves": {
+            "densities": summaries.densities(integral),
+            **(summaries.band(integral, draws) if model.family else {}),
+        },
+    }
+    if model.family and model.route:
+        summary["sensitivity"] = sensitivity
+        if model.physics.concentration_law == "default":
+            summary["beyond_tolerance"] = np.mean(model.misfit_dex(draws) > TOLERANCE_DEX)
+        if halo_draws is not None:
+            axes = {"mode": list(HALO_MODES), "kind": ["prior", "posterior"], "parameter": list(Q_S_BOX)}
+            q_s = (("mode", "kind", "sample", "parameter"), halo_draws)
+            groups["constant_data"] = xr.Dataset({"q_s": q_s}, axes)
+    return groups, summary
+
+
+def _dataset(arrays: Mapping[str, np.ndarray], chains: int) -> xr.Dataset:
+    variables = {name: (("chain", "draw"), values.reshape(chains, -1)) for name, values in arrays.items()}
+    draws = next(iter(arrays.values())).size // chains
+    return xr.Dataset(variables, {"chain": np.arange(chains), "draw": np.arange(draws)})

@@ -1,0 +1,1 @@
+"""Less noisy ABC weights for a lens that few rows fit."""

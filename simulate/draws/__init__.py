@@ -1,0 +1,1 @@
+"""All that NumPy draws for a realization before the kernel runs."""

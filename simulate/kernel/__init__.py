@@ -1,0 +1,1 @@
+"""All that numba compiles into the simulator, and nothing else."""

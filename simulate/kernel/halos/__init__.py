@@ -1,0 +1,1 @@
+"""Drawing halos, and their lensing profile."""

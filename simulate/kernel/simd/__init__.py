@@ -1,0 +1,1 @@
+"""Arithmetic and random numbers, sixteen at a time."""

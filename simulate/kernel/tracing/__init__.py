@@ -1,0 +1,1 @@
+"""Tracing the four rays, and solving for the galaxy."""

@@ -1,0 +1,186 @@
+"""Least squares for the macromodel, against a background linearised about the four traced rays."""
+
+import numpy as np
+
+from quadpk.simulate.kernel.simd.lanes import (
+    WIDTH,
+    Lanes,
+    Record,
+    compiled,
+    double,
+    inlined,
+    load,
+    quad_sum,
+    store,
+)
+
+from . import rays
+from .macromodel import (
+    DIFFERENCE_STEP,
+    MAX_ELLIPTICITY,
+    galaxy_kick,
+    galaxy_shape,
+    shear_components,
+    shear_kick,
+)
+from .rays import UNIT, about_mean, absorb_kick, first_of_quad
+
+_FREE = 6
+_MAX_STEPS = 60
+_TARGET_SCATTER = 1e-6
+_STALLED_GAIN = 1e-4
+
+FIT = np.dtype(
+    [
+        ("response", "f8", (4, WIDTH)),  # of the source position to a kick on the main plane, by rows
+        ("constant", "f8", (2, WIDTH)),  # the source position, less the main deflector's share
+        ("columns", "f8", (2, 2, WIDTH)),  # for x and y: residuals, then their derivatives
+        ("gram", "f8", (8, 8)),
+        ("factor", "f8", (8, 8)),
+        ("step", "f8", 8),
+        ("trial", "f8", 8),
+    ]
+)
+
+
+@inlined
+def _moved_source(fit: Record, kick_x: Lanes, kick_y: Lanes) -> tuple[Lanes, Lanes]:
+    return (
+        load(fit.response, 0) * kick_x + load(fit.response, WIDTH) * kick_y,
+        load(fit.response, 2 * WIDTH) * kick_x + load(fit.response, 3 * WIDTH) * kick_y,
+    )
+
+
+@inlined
+def _turned(x: Lanes, y: Lanes, angle: Lanes, growth: Lanes) -> tuple[Lanes, Lanes]:
+    """A shear or an ellipticity, to first order."""
+    return x * (1 + growth) - 2 * angle * y, y * (1 + growth) + 2 * angle * x
+
+
+@compiled
+def _differences(fit: Record, bundle: np.ndarray, draw: Record, model: np.ndarray) -> tuple[Lanes, Lanes]:
+    """The main deflector's share of the source position, with its derivatives left in `fit.columns`.
+
+    The lanes of two quads hold the model itself, a step in each parameter, and one in ln(the held size).
+    """
+    x, y = load(bundle, rays.AT_MAIN + rays.X), load(bundle, rays.AT_MAIN + rays.Y)
+    a, b = DIFFERENCE_STEP * load(UNIT, 0), DIFFERENCE_STEP * load(UNIT, WIDTH)
+    c, d = DIFFERENCE_STEP * load(UNIT, 2 * WIDTH), DIFFERENCE_STEP * load(UNIT, 3 * WIDTH)
+    dx, dy, shape = x - model[1], y - model[2], galaxy_shape(draw, model)
+    e1, e2, cos, sin, terms = double(shape[0]), double(shape[1]), double(shape[2]), double(shape[3]), shape[4]
+    gamma1, gamma2 = shear_components(draw, model)
+    shear_x, shear_y = shear_kick(x, y, double(gamma1), double(gamma2))
+
+    kick_x, kick_y = galaxy_kick(dx - c, dy - d, model[0] + b, e1, e2, cos, sin, draw, terms)
+    first_x, first_y = _moved_source(fit, kick_x + shear_x, kick_y + shear_y)
+    if draw.ellipticity > 0:
+        (e1, e2), cos, sin = _turned(e1, e2, c, d), cos - c * sin, sin + c * cos
+        shear_x, shear_y = shear_kick(x, y, gamma1 + a, gamma2 + b)
+    else:
+        e1, e2 = e1 + a, e2 + b
+        shear_x, shear_y = _turned(shear_x, shear_y, c, d)
+    kick_x, kick_y = galaxy_kick(dx, dy, double(model[0]), e1, e2, cos, sin, draw, terms)
+    second_x, second_y = _moved_source(fit, kick_x + shear_x, kick_y + shear_y)
+
+    share_x, share_y = first_of_quad(first_x), first_of_quad(first_y)
+    residual_x, residual_y = (share_x + load(fit.constant, 0)) * a, (share_y + load(fit.constant, WIDTH)) * a
+    for k, column in enumerate(
+        (
+            first_x - share_x + residual_x,
+            second_x - share_x,
+            first_y - share_y + residual_y,
+            second_y - share_y,
+        )
+    ):
+        store(fit.columns, k * WIDTH, about_mean(column) * (1 / DIFFERENCE_STEP))
+    return share_x, share_y
+
+
+@inlined
+def _dot(fit: Record, i: int, j: int) -> float:
+    result = 0.0
+    for axis in range(2):
+        for ray in range(4):
+            left = fit.columns[axis, i >> 2, 4 * ray + (i & 3)]
+            result += left * fit.columns[axis, j >> 2, 4 * ray + (j & 3)]
+    return result
+
+
+@inlined
+def _normal_equations(fit: Record) -> None:
+    for i in range(_FREE + 1):
+        for j in range(i + 1):
+            fit.gram[i, j] = _dot(fit, i, j)
+    # Where no exact solution exists, the curvature of the held size's circle is what holds the minimum.
+    fit.gram[_FREE, _FREE] += max(-4 * _dot(fit, 0, _FREE + 1), 0.0)
+
+
+@inlined
+def _damped_step(fit: Record, damping: float) -> float:
+    """Solve by LDLᵀ into `fit.step`, and return the fall in cost that it predicts."""
+    lower, step = fit.factor, fit.step
+    for i in range(_FREE):
+        for j in range(i + 1):
+            value = fit.gram[i + 1, j + 1]
+            for k in range(j):
+                value -= lower[k, i] * lower[j, k]
+            if j < i:
+                lower[j, i], lower[i, j] = value, value * lower[j, j]
+            else:
+                lower[i, i] = 1 / (value + damping)
+        value = -fit.gram[i + 1, 0]
+        for k in range(i):
+            value -= lower[i, k] * step[k]
+        step[i] = value
+    predicted = 0.0
+    for i in range(_FREE - 1, -1, -1):
+        value = step[i] * lower[i, i]
+        for k in range(i + 1, _FREE):
+            value -= lower[k, i] * step[k]
+        step[i] = value
+        predicted += value * (damping * value - fit.gram[i + 1, 0])
+    return predicted
+
+
+@compiled
+def linearise(fit: Record, bundle: np.ndarray, draw: Record, traced_model: np.ndarray) -> None:
+    """Make the linear background exact for `traced_model`, with which `bundle` was traced."""
+    for row in range(2):
+        source_row = load(bundle, rays.AT_SOURCE + rays.ROW_X + row * WIDTH)
+        for column in range(2):
+            change = absorb_kick(load(bundle, rays.AT_MAIN + rays.ROW_X + column * WIDTH))
+            store(fit.response, (2 * row + column) * WIDTH, quad_sum(source_row * change))
+    share_x, share_y = _differences(fit, bundle, draw, traced_model)
+    store(fit.constant, 0, load(bundle, rays.AT_SOURCE + rays.X) - share_x)
+    store(fit.constant, WIDTH, load(bundle, rays.AT_SOURCE + rays.Y) - share_y)
+
+
+@compiled
+def minimise(fit: Record, bundle: np.ndarray, draw: Record, model: np.ndarray, damping: float) -> float:
+    """Levenberg-Marquardt on `model`, in place. Returns the rms scatter that the linear background predicts."""
+    _differences(fit, bundle, draw, model)
+    _normal_equations(fit)
+    cost, trial, penalty = fit.gram[0, 0], fit.trial, 2.0
+    for _ in range(_MAX_STEPS):
+        if cost < 4 * _TARGET_SCATTER**2:
+            break
+        predicted = _damped_step(fit, damping)
+        if predicted < _STALLED_GAIN * cost and damping < cost:
+            break
+        for i in range(_FREE):
+            trial[i] = model[i] + fit.step[i]
+        gain = 0.0
+        if trial[0] > 0 and trial[3] ** 2 + trial[4] ** 2 < MAX_ELLIPTICITY**2:
+            _differences(fit, bundle, draw, trial[:_FREE])
+            gain = cost - _dot(fit, 0, 0)
+        if gain > 0:
+            for i in range(_FREE):
+                model[i] = trial[i]
+            _normal_equations(fit)
+            cost, penalty = fit.gram[0, 0], 2.0
+            damping *= max(0.1, 1 - (2 * gain / predicted - 1) ** 3)  # after Nielsen 1999
+        else:
+            damping, penalty = damping * penalty, 2 * penalty
+            if penalty > 1e3:
+                break
+    return (cost / 4) ** 0.5

@@ -1,0 +1,128 @@
+"""The smooth deflectors, in float64 lanes: a source of 1 pc is resolved by differences of their kicks.
+
+The main deflector is lenstronomy's EPL (Tessore & Metcalf 2015), SHEAR and MULTIPOLE. It is written
+in the complex ellipticity ε = e1 + i·e2, which needs no rotation and no trigonometry. One of ε and
+the shear has its size drawn and its angle solved for, and the other is solved for whole.
+"""
+
+import math
+
+import numpy as np
+
+from quadpk.simulate.kernel.interface import SERIES_TERMS
+from quadpk.simulate.kernel.simd.elementary import exp, log
+from quadpk.simulate.kernel.simd.lanes import Lanes, Record, compiled, double, inlined, maximum, sqrt
+
+MAX_ELLIPTICITY = 0.8  # an axis ratio of 0.11; the series needs all its terms there
+DIFFERENCE_STEP = 1e-6
+_LOG_SERIES_ERROR = math.log(3e-7)
+
+
+def epl_series(gamma: np.ndarray) -> np.ndarray:
+    """Taylor coefficients of ₂F₁(1, t/2; 2 − t/2; ·) with t = γ − 1, a row for each γ."""
+    twice_n, shallowness = 2 * np.arange(SERIES_TERMS), 3 - gamma[:, None]
+    ratios = (twice_n - shallowness) / (twice_n + shallowness)
+    ratios[:, 0] = 1
+    return np.cumprod(ratios, axis=1)
+
+
+Shape = tuple[float, float, float, float, int]
+
+
+@compiled
+def galaxy_shape(draw: Record, macromodel: np.ndarray) -> Shape:
+    """e1, e2, the major axis's cosine and sine if the axis ratio is drawn, and how many terms the series needs."""
+    if draw.ellipticity > 0:
+        cos, sin = math.cos(macromodel[5]), math.sin(macromodel[5])
+        e1, e2 = draw.ellipticity * (cos * cos - sin * sin), draw.ellipticity * 2 * cos * sin
+    else:
+        e1, e2, cos, sin = macromodel[3], macromodel[4], 1.0, 0.0
+    return e1, e2, cos, sin, _series_length(e1, e2)
+
+
+@inlined
+def _series_length(e1: float, e2: float) -> int:
+    log_ellipticity = 0.5 * math.log(e1**2 + e2**2 + 1e-6)
+    return min(int(_LOG_SERIES_ERROR / log_ellipticity) + 1, SERIES_TERMS - 1)
+
+
+@inlined
+def _times(ax: Lanes, ay: Lanes, bx: Lanes, by: Lanes) -> tuple[Lanes, Lanes]:
+    return ax * bx - ay * by, ax * by + ay * bx
+
+
+@compiled
+def _multipole_kick(
+    x: Lanes, y: Lanes, theta_e: Lanes, cos: Lanes, sin: Lanes, draw: Record
+) -> tuple[Lanes, Lanes]:
+    """F along the radius and F′ across it, from the series that `multipoles` describes."""
+    r2 = maximum(x * x + y * y, 1e-20)
+    inverse_r = 1 / sqrt(r2)
+    wx, wy = _times(x * inverse_r, y * inverse_r, cos, -sin)
+    sum_x = sum_y = slope_x = slope_y = double(0)
+    for n in range(draw.multipole_terms - 1, -1, -1):
+        slope_x, slope_y = slope_x * wx - slope_y * wy + sum_x, slope_x * wy + slope_y * wx + sum_y
+        sum_x, sum_y = _times(sum_x, sum_y, wx, wy)
+        sum_x, sum_y = sum_x + draw.multipole_series[n, 0], sum_y + draw.multipole_series[n, 1]
+    resonance_x, resonance_y = _times(
+        double(draw.multipole_resonance[0]), double(draw.multipole_resonance[1]), wx, wy
+    )
+    log_r = 0.5 * log(r2 / (theta_e * theta_e))
+    radial = sum_x + resonance_x * (1 + log_r)
+    tangential = -(slope_x * wy + slope_y * wx) - resonance_y * log_r
+    return _times(x * (inverse_r * theta_e), y * (inverse_r * theta_e), radial, tangential)
+
+
+@compiled
+def galaxy_kick(
+    x: Lanes, y: Lanes, theta_e: Lanes, e1: Lanes, e2: Lanes, cos: Lanes, sin: Lanes, draw: Record, terms: int
+) -> tuple[Lanes, Lanes]:
+    """The power law and its multipoles, at (x, y) from their centre."""
+    ellipticity_squared = e1 * e1 + e2 * e2
+    wx, wy = x - (e1 * x + e2 * y), y - (e2 * x - e1 * y)  # w = z − ε z̄
+    inverse_w2 = 1 / maximum(wx * wx + wy * wy, 1e-20)
+    zx, zy = _times(-e1, e2, (wx * wx - wy * wy) * inverse_w2, 2 * wx * wy * inverse_w2)
+    a, b = double(draw.series[terms]), double(draw.series[terms - 1])
+    for n in range(terms - 2, -1, -1):  # a real polynomial at a complex point (Knuth, section 4.6.4)
+        a, b = b + (zx + zx) * a, draw.series[n] - ellipticity_squared * a
+    size = exp(log(theta_e * theta_e * (1 - ellipticity_squared) * inverse_w2) * (0.5 * (draw.gamma - 1)))
+    kick_x, kick_y = _times(wx * size, wy * size, zx * a + b, zy * a)
+    if draw.multipole_terms:
+        wave_x, wave_y = _multipole_kick(x, y, theta_e, cos, sin, draw)
+        return kick_x + wave_x, kick_y + wave_y
+
+    inverse_r2 = 1 / maximum(x * x + y * y, 1e-20)
+    cos2, sin2 = _times(e1, -e2, (x * x - y * y) * inverse_r2, 2 * x * y * inverse_r2)  # × |ε|
+    size = sqrt(inverse_r2) * (draw.a4 / -15) / maximum(ellipticity_squared, 1e-30)
+    wave_x, wave_y = _times(x * size, y * size, cos2 * cos2 - sin2 * sin2, -8 * cos2 * sin2)
+    return kick_x + wave_x, kick_y + wave_y
+
+
+@inlined
+def shear_components(draw: Record, macromodel: np.ndarray) -> tuple[float, float]:
+    if draw.ellipticity > 0:
+        return macromodel[3], macromodel[4]
+    return draw.shear * math.cos(2 * macromodel[5]), draw.shear * math.sin(2 * macromodel[5])
+
+
+@inlined
+def shear_kick(x: Lanes, y: Lanes, gamma1: Lanes, gamma2: Lanes) -> tuple[Lanes, Lanes]:
+    return gamma1 * x + gamma2 * y, gamma2 * x - gamma1 * y
+
+
+@compiled
+def nonlinear_kick(
+    x: Lanes, y: Lanes, plane: Record, draw: Record, macromodel: np.ndarray, shape: Shape
+) -> tuple[Lanes, Lanes]:
+    """Of the galaxies on `plane`: all that is smooth there but shear and sheet."""
+    kick_x = kick_y = double(0)
+    if plane.is_main:
+        dx, dy, theta_e = x - macromodel[1], y - macromodel[2], double(macromodel[0])
+        e1, e2, cos, sin = double(shape[0]), double(shape[1]), double(shape[2]), double(shape[3])
+        kick_x, kick_y = galaxy_kick(dx, dy, theta_e, e1, e2, cos, sin, draw, shape[4])
+    for satellite in range(draw.satellite_count):
+        if plane.satellites >> satellite & 1:
+            dx, dy = x - draw.satellite_x[satellite], y - draw.satellite_y[satellite]
+            size = (draw.satellite_theta_e[satellite] / plane.lever) / sqrt(dx * dx + dy * dy + 1e-20)
+            kick_x, kick_y = kick_x + size * dx, kick_y + size * dy
+    return kick_x, kick_y

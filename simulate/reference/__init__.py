@@ -1,0 +1,1 @@
+"""The kernel's readable twin, and the export to lenstronomy."""

@@ -1,0 +1,114 @@
+"""A realization as a lenstronomy model. Only this module imports lenstronomy."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from quadpk.errors import QuadpkError
+from quadpk.simulate.draws.multipoles import ORDERS
+from quadpk.theory.cosmology import PLANCK18
+
+try:
+    from astropy.cosmology import FlatLambdaCDM
+    from lenstronomy.LensModel.lens_model import LensModel
+    from lenstronomy.LensModel.Profiles.base_profile import LensProfileBase
+    from lenstronomy.LensModel.Profiles.multipole import EllipticalMultipole, Multipole
+except ImportError:
+    raise QuadpkError('This needs lenstronomy. Install it with `pip install ".[lenstronomy]"`.') from None
+
+if TYPE_CHECKING:
+    from quadpk.simulate.realization import Realization
+
+TNFW_KWARGS = ("center_x", "center_y", "Rs", "r_trunc", "alpha_Rs")
+Component = tuple[Any, float, dict[str, float]]
+
+
+class TurnedMultipole(LensProfileBase):
+    """lenstronomy's elliptical multipole about a major axis at `phi_ref`. Its release 1.14 has that axis along x."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._along_x = EllipticalMultipole()
+
+    def _in_frame(self, method: str, x: Any, y: Any, kwargs: dict[str, Any]) -> tuple[Any, Any]:
+        axis = np.exp(1j * kwargs["phi_ref"])
+        z, shape = (
+            (x - kwargs["center_x"] + 1j * (y - kwargs["center_y"])) / axis,
+            ("m", "a_m", "varphi_m", "q"),
+        )
+        return axis, getattr(self._along_x, method)(
+            z.real, z.imag, *(kwargs[k] for k in shape), r_E=kwargs["r_E"]
+        )
+
+    def function(self, x: Any, y: Any, **kwargs: Any) -> Any:
+        return self._in_frame("function", x, y, kwargs)[1]
+
+    def derivatives(self, x: Any, y: Any, **kwargs: Any) -> Any:
+        axis, (along, across) = self._in_frame("derivatives", x, y, kwargs)
+        deflection = (along + 1j * across) * axis
+        return deflection.real, deflection.imag
+
+    def hessian(self, x: Any, y: Any, **kwargs: Any) -> Any:
+        axis, (xx, xy, _, yy) = self._in_frame("hessian", x, y, kwargs)
+        kappa, shear = (xx + yy) / 2, ((xx - yy) / 2 + 1j * xy) * axis**2
+        return kappa + shear.real, shear.imag, shear.imag, kappa - shear.real
+
+
+_NAMES = {TurnedMultipole: "MULTIPOLE_ELL", Multipole: "MULTIPOLE"}
+
+
+def multipoles(row: "Realization", theta_e: Any, axis: Any, centre: dict[str, Any]) -> list[tuple[Any, dict]]:
+    """The profiles and kwargs of m = 1, 3 and 4."""
+    q, found = row.columns["axis_ratio"], []
+    for m in ORDERS:
+        amplitude, angle = row.columns[f"a{m}"] * theta_e, row.columns[f"delta_phi_{m}"]
+        if row.lens.macromodel.multipoles == "elliptical":
+            profile, shape = TurnedMultipole(), {"a_m": amplitude, "varphi_m": angle, "q": q, "phi_ref": axis}
+        else:
+            profile, shape = Multipole(), {"a_m": amplitude / np.sqrt(q), "phi_m": axis + angle}
+        found.append((profile, {"m": m, **shape, **centre, "r_E": theta_e}))
+    return found
+
+
+def _galaxies(row: "Realization") -> list[Component]:
+    draw, values, z_lens = row.draw, row.columns, float(row.draw["z_lens"])
+    centre = {name: values[name] for name in ("center_x", "center_y")}
+    shape = {name: values[name] for name in ("e1", "e2", "gamma")}
+    shear = complex(values["shear"] * np.exp(2j * values["shear_angle"]))
+    components: list[Component] = [
+        ("EPL", z_lens, {"theta_E": values["theta_e"], **shape, **centre}),
+        ("SHEAR", z_lens, {"gamma1": shear.real, "gamma2": shear.imag}),
+    ]
+    if row.lens.macromodel.multipoles == "aligned":
+        axis = float(np.arctan2(values["e2"], values["e1"]) / 2)
+        components.append(("MULTIPOLE", z_lens, {"m": 4, "a_m": values["a4"], "phi_m": axis, **centre}))
+    else:
+        waves = multipoles(row, values["theta_e"], values["position_angle"], centre)
+        components += [(profile, z_lens, kwargs) for profile, kwargs in waves]
+    for i in range(draw["satellite_count"]):
+        z, theta_e, x, y = (float(draw[f"satellite_{name}"][i]) for name in ("z", "theta_e", "x", "y"))
+        components.append(("SIS", z, {"theta_E": theta_e, "center_x": x, "center_y": y}))
+    return components
+
+
+def lens_model(row: "Realization") -> tuple[Any, list[dict[str, float]]]:
+    components = _galaxies(row)
+    for plane in row.planes:
+        sheet = {"kappa": plane.sheet_kappa, "ra_0": plane.axis[0], "dec_0": plane.axis[1]}
+        components.append(("CONVERGENCE", plane.z, sheet))
+        components += [("TNFW", plane.z, dict(zip(TNFW_KWARGS, halo))) for halo in plane.halos.tolist()]
+    for x, y, theta_e in row.clusters.tolist():
+        components.append(
+            ("POINT_MASS", row.columns["z_lens"], {"theta_E": theta_e, "center_x": x, "center_y": y})
+        )
+    profiles, redshifts, kwargs = (list(column) for column in zip(*components))
+    cosmology = FlatLambdaCDM(
+        PLANCK18.h0_km_s_mpc, PLANCK18.omega_m, Tcmb0=PLANCK18.t_cmb_k, Neff=PLANCK18.n_eff
+    )
+    options = {"z_source": row.lens.z_source, "multi_plane": True, "cosmo": cosmology}
+    names = [_NAMES.get(type(profile), profile) for profile in profiles]
+    model = LensModel(names, lens_redshift_list=redshifts, **options)
+    for i, profile in enumerate(profiles):
+        if isinstance(profile, TurnedMultipole):  # LensModel takes only names
+            model.lens_model.multi_plane_base.func_list[i] = profile
+    return model, kwargs

@@ -1,0 +1,192 @@
+"""The kernel's slow twin: every halo at every ray, in float64, from the textbook formulas.
+
+It shares no lensing code with the kernel. It is checked against lenstronomy, which is too slow to stand in for it.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from numba import njit
+from numpy.polynomial import Chebyshev, Polynomial
+from scipy.optimize import least_squares
+from scipy.special import hyp2f1
+
+from quadpk.simulate.kernel.tracing.macromodel import MAX_ELLIPTICITY
+from quadpk.simulate.kernel.tracing.solve import EXACT_SCATTER_ARCSEC
+from quadpk.simulate.realization import NFW_MASS_AT_SCALE_RADIUS, Realization
+from quadpk.theory.cosmology import PLANCK18
+
+# Positions are complex numbers, x + iy.
+Shooter = Callable[[np.ndarray], np.ndarray]
+
+# LLVM vectorises neither log nor arctan, so both are written out here, to 10⁻¹³.
+_ARCTAN = (
+    Chebyshev.interpolate(lambda w: hyp2f1(0.5, 1, 1.5, -w), 19, [-0.2, 1]).convert(kind=Polynomial).coef
+)
+_ARTANH = 1 / np.arange(1.0, 20, 2)
+_SERIES_STARTS_AT_X = 0.7
+_inlined = njit(forceinline=True, fastmath={"contract"}, error_model="numpy")
+
+
+@_inlined
+def _horner(coefficients: np.ndarray, first: int, x: float) -> float:
+    """Ten terms, from `first`. A longer loop would not be unrolled, and so not vectorised."""
+    value = 0.0
+    for k in range(10):
+        value = value * x + coefficients[first + 9 - k]
+    return value
+
+
+@_inlined
+def _log(x: float) -> float:
+    bits = np.float64(x).view(np.int64)
+    exponent = (bits - 0x3FE6A09E667F3BCD) >> 52  # the bits of √½
+    mantissa = np.int64(bits - (exponent << 52)).view(np.float64)
+    s = (mantissa - 1) / (mantissa + 1)
+    return exponent * np.log(2) + 2 * s * _horner(_ARTANH, 0, s * s)
+
+
+@njit(nogil=True, fastmath={"contract"}, error_model="numpy")
+def _halo_deflections(ray_x: np.ndarray, ray_y: np.ndarray, halos: np.ndarray) -> np.ndarray:
+    """Baltz, Marshall & Oguri 2009, equation A.7."""
+    alpha_x, alpha_y, x, f = (
+        np.zeros(len(ray_x)),
+        np.zeros(len(ray_x)),
+        np.empty(len(ray_x)),
+        np.empty(len(ray_x)),
+    )
+    for h in range(len(halos)):
+        centre_x, centre_y, scale, tau = halos[h, 0], halos[h, 1], halos[h, 2], halos[h, 3] / halos[h, 2]
+        amplitude = halos[h, 4] / (NFW_MASS_AT_SCALE_RADIUS * scale) * tau**2 / (tau**2 + 1) ** 2
+        constant, inverse_scale, inside = tau * np.pi + (tau**2 - 1) * _log(tau), 1 / scale, 0
+        for i in range(len(x)):
+            distance = np.sqrt((ray_x[i] - centre_x) ** 2 + (ray_y[i] - centre_y) ** 2)
+            x[i] = max(distance * inverse_scale, 1e-5 * min(tau, 1.0))
+            reciprocal = 1 / (1 + x[i])
+            w = (x[i] - 1) * reciprocal
+            w2 = w * w
+            w10 = w2 * w2 * (w2 * w2) * w2
+            f[i] = 2 * reciprocal * (_horner(_ARCTAN, 0, w) + w10 * _horner(_ARCTAN, 10, w))
+            inside += x[i] < _SERIES_STARTS_AT_X
+        if inside:
+            for i in range(len(x)):
+                root = np.sqrt(abs(1 - x[i] ** 2))
+                closed = _log((1 + root) / x[i]) / root
+                f[i] = closed if x[i] < _SERIES_STARTS_AT_X else f[i]
+        for i in range(len(x)):
+            s = np.sqrt(tau**2 + x[i] ** 2)
+            mass = (
+                (tau**2 - 1 + 2 * x[i] ** 2) * f[i]
+                + constant
+                + s * ((tau - 1 / tau) * _log(x[i] / (s + tau)) - np.pi)
+            )
+            mean = amplitude * mass / x[i] ** 2
+            alpha_x[i] += mean * (ray_x[i] - centre_x)
+            alpha_y[i] += mean * (ray_y[i] - centre_y)
+    return alpha_x + 1j * alpha_y
+
+
+def _main_deflection(theta: np.ndarray, row: Realization, macromodel: np.ndarray) -> np.ndarray:
+    """Tessore & Metcalf 2015, equation 13, with shear and multipoles. `macromodel` is (6,) or (6, rays)."""
+    draw, (theta_e, centre_x, centre_y, first, second, angle) = row.draw, macromodel
+    if draw["ellipticity"]:
+        ellipticity, shear = draw["ellipticity"], first + 1j * second
+    else:
+        ellipticity, shear = np.minimum(np.hypot(first, second), 0.99), draw["shear"] * np.exp(2j * angle)
+        angle = 0.5 * np.arctan2(second, first)
+    q, major_axis, slope = (1 - ellipticity) / (1 + ellipticity), np.exp(1j * angle), draw["gamma"] - 1
+    z = (theta - centre_x - 1j * centre_y) / major_axis
+    elliptical, b = q * z.real + 1j * z.imag, abs(theta_e) * np.sqrt(q)
+    phase, wave = elliptical / abs(elliptical), (z / abs(z)) ** 4
+    angular = phase * hyp2f1(1, slope / 2, 2 - slope / 2, -ellipticity * phase**2)
+    power_law = 2 * b / (1 + q) * (b / abs(elliptical)) ** (slope - 1) * angular
+    multipole = draw["a4"] / (1 - 16) * z / abs(z) * (wave.real - 4j * wave.imag)
+    deflection = (power_law + multipole) * major_axis + shear * theta.conj()
+    if draw["multipole_series"].any():
+        from .to_lenstronomy import multipoles  # its closed forms
+
+        for profile, kwargs in multipoles(
+            row, abs(theta_e), angle, {"center_x": centre_x, "center_y": centre_y}
+        ):
+            alpha_x, alpha_y = profile.derivatives(theta.real, theta.imag, **kwargs)
+            deflection += alpha_x + 1j * alpha_y
+    for x, y, einstein_radius in row.clusters:
+        deflection += einstein_radius**2 / (theta - complex(x, y)).conj()
+    return deflection
+
+
+class TooMuchWorkError(Exception):
+    """Point-like halos, packed densely enough, break an image into more pieces than brute force can follow."""
+
+
+class Reference:
+    def __init__(self, realization: Realization, most_pairs: float = np.inf) -> None:
+        """`most_pairs` limits the work, in halos times rays; 10⁹ take about two seconds."""
+        self._rays_left = most_pairs / max(realization.result["halo_count"], 1)
+        self._row, self._draw = realization, realization.draw
+        draw = self._draw
+        self._halo_planes = {plane.z: plane for plane in realization.planes}
+        self._satellites = range(draw["satellite_count"])
+        self._z = sorted({draw["z_lens"], *self._halo_planes, *draw["satellite_z"][self._satellites]})
+        self._distances = PLANCK18.comoving_distance_mpc(np.array([*self._z, draw["z_source"]]))
+
+    def shoot(self, theta: np.ndarray, macromodel: np.ndarray, to_z: float | None = None) -> np.ndarray:
+        """Positions on the source's plane, or that at `to_z`, from each ray's comoving position and direction."""
+        self._rays_left -= len(theta)
+        if self._rays_left < 0:
+            raise TooMuchWorkError
+        draw, distances = self._draw, self._distances
+        position, direction = theta * distances[0], theta.astype(complex)
+        for z, distance, step in zip(self._z, distances, np.diff(distances)):
+            angle = position / distance
+            if z == to_z:
+                return angle
+            reduced = (
+                _main_deflection(angle, self._row, macromodel)
+                if z == draw["z_lens"]
+                else np.zeros_like(angle)
+            )
+            if (plane := self._halo_planes.get(z)) and (len(plane.halos) or abs(plane.sheet_kappa) > 1e-15):
+                reduced += _halo_deflections(angle.real.copy(), angle.imag.copy(), plane.halos)
+                reduced += plane.sheet_kappa * (angle - complex(*plane.axis))
+            for i in self._satellites:
+                if draw["satellite_z"][i] == z:
+                    offset = angle - complex(draw["satellite_x"][i], draw["satellite_y"][i])
+                    reduced += draw["satellite_theta_e"][i] * offset / abs(offset)
+            direction = direction - reduced / (1 - distance / distances[-1])
+            position = position + direction * step
+        return position / distances[-1]
+
+    def solve(self, start: np.ndarray) -> tuple[np.ndarray, float]:
+        """The least-squares macromodel reached from `start`, and its rms scatter."""
+        images, step = self._draw["image_x"] + 1j * self._draw["image_y"], 1e-6
+
+        def residuals(models: np.ndarray) -> np.ndarray:
+            sources = self.shoot(np.tile(images, len(models)), np.repeat(models, 4, axis=0).T).reshape(-1, 4)
+            beyond_limit = 1e3 * np.maximum(np.hypot(models[:, 3:4], models[:, 4:5]) - MAX_ELLIPTICITY, 0)
+            return np.hstack([(sources - sources.mean(axis=1, keepdims=True)).view(float), beyond_limit])
+
+        def jacobian(model: np.ndarray) -> np.ndarray:
+            values = residuals(model + step * np.eye(8, 6, -1))  # eight models fill whole vectors
+            return (values[1:7] - values[0]).T / step
+
+        fit = least_squares(
+            lambda m: residuals(m[None])[0], start, jacobian, method="lm", x_scale=1.0, ftol=1e-5, max_nfev=60
+        )
+        return fit.x, float(np.sqrt(fit.cost / 2))
+
+    def true_images(self, macromodel: np.ndarray) -> tuple[np.ndarray, complex, bool]:
+        """The images of the mean source position, that position, and whether the realization is solved."""
+        drawn, step = self._draw["image_x"] + 1j * self._draw["image_y"], 1e-7
+        images, source = drawn, self.shoot(drawn, macromodel).mean()
+        tolerance = self._draw["position_tolerance"]
+        for _ in range(30):
+            here, right, up = self.shoot(
+                (images + step * np.array([[0], [1], [1j]])).ravel(), macromodel
+            ).reshape(3, 4)
+            miss, right, up = source - here, (right - here) / step, (up - here) / step
+            if abs(miss).max() < EXACT_SCATTER_ARCSEC / 10:
+                return images, source, bool((abs(images - drawn) <= tolerance).all())
+            move = ((miss.conj() * up).imag + 1j * (right.conj() * miss).imag) / (right.conj() * up).imag
+            images = images + move * np.minimum(1, 0.5 * tolerance / (abs(move) + 1e-30))
+        return images, source, False

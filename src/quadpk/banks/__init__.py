@@ -1,0 +1,1 @@
+"""Banks on disk: their shards, their annealed weights, and those that other programs made."""

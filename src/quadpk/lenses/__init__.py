@@ -1,0 +1,1 @@
+"""Lenses: their records, where they are found, and the density of their measurements."""

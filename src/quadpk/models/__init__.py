@@ -1,0 +1,1 @@
+"""Halo models, each of them one value, and the priors that their parameters can have."""

@@ -1,0 +1,132 @@
+"""The shipped emulators, and the calibration and forecasts that rest on them."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from conftest import ROOT, in_process
+from numpy.testing import assert_allclose
+
+import quadpk
+from quadpk import InferSettings, QuadpkError, shipped_emulators
+from quadpk.inference.analyses.mocks import simulate_mocks
+from quadpk.inference.posterior.integral import Integral
+from quadpk.inference.q_s_route import MIDDLE
+from quadpk.inference.sampled_model import Model
+from quadpk.lenses.catalogue import DATA
+
+QUICK = ["PG1115", "WGD2038", "PSJ1606"]
+
+
+def test_each_is_what_a_run_file_makes():
+    made = []
+    for file in [*ROOT.glob("runs/gilman2022*.toml"), *ROOT.glob("runs/jwst*.toml")]:
+        run = quadpk.load_run(file)
+        if run.simulate.halo_model == "wdm":
+            continue
+        emulators = shipped_emulators(run.lenses, run.sample, run.preset, run.without)
+        for emulator in emulators:
+            assert emulator.lens == quadpk.load_lens(emulator.lens.name, run.sample)
+            assert (emulator.physics, emulator.training) == (run.simulate.physics, run.train)
+            assert emulator.validation.rows == run.simulate.realizations
+            assert emulator.has_density
+        made += emulators
+    assert len(made) == len(list(DATA.glob("emulators/*/*.json"))) == 2 * 11 + 28
+
+
+@pytest.mark.parametrize("sample", ["gilman2022", "jwst"])
+def test_validation_flags_none(sample):
+    emulators = shipped_emulators(sample=sample)
+    assert min(emulator.validation.rows for emulator in emulators) >= 200_000
+    assert [emulator.lens.name for emulator in emulators if emulator.validation.problems] == []
+
+
+def test_they_are_small():
+    def megabytes(pattern):
+        return sum(path.stat().st_size for path in DATA.glob(pattern) if path.is_file()) / 1e6
+
+    assert 1 < megabytes("emulators/gilman2022*/*") < 10
+    assert megabytes("**/*") < 25
+
+
+def test_they_agree_with_the_direct_routes_brute_force():
+    truth = json.loads((ROOT / "runs" / "direct_route.json").read_text())
+    joint = quadpk.JointLikelihood(shipped_emulators())
+    for index, point in enumerate(truth["points"]):
+        model = Model(InferSettings(model=point.pop("model")))
+        ours = joint.at_points(
+            model.halo_parameters({name: np.array([x]) for name, x in point.items()} | MIDDLE)[0]
+        )
+        direct = sum(
+            np.log(records[index]["sum"] / records[index]["rows"]) for records in truth["lenses"].values()
+        )
+        assert ours.sum() == pytest.approx(direct, abs=0.5)
+
+
+def test_the_lenses_farthest_in_the_tail_agree_with_brute_force(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    import tails
+
+    truth = json.loads(tails.FILE.read_text())
+    for emulator in shipped_emulators(tails.ROWS, "jwst"):
+        for q_s, records in zip(truth["points"], truth["lenses"][emulator.lens.name], strict=True):
+            for widening, record in zip(tails.WIDENINGS, records, strict=True):
+                seen, expected = tails.counts(emulator, widening, q_s, record)
+                assert seen == pytest.approx(expected, abs=3 * np.sqrt(expected))
+
+
+def test_the_papers_law_has_its_ridge_and_the_default_has_none():
+    for preset, least, most in (("paper", 0.7, 2.5), ("default", -0.5, 0.3)):
+        emulators = shipped_emulators(preset=preset)
+        integral = Integral.over_prior(
+            Model.of(emulators, InferSettings(model="halos-free")), quadpk.JointLikelihood(emulators), 2048
+        )
+        slope = np.polyfit(
+            integral.halos[:, 1], integral.halos[:, 2], 1, w=integral.posterior_weights() ** 0.5
+        )[0]
+        assert least < 15 * slope < most, preset
+
+
+def test_only_shipped_lenses_have_shipped_emulators():
+    assert [emulator.lens.name for emulator in shipped_emulators(["he0435", "b1422"])] == ["B1422", "HE0435"]
+    with pytest.raises(QuadpkError, match="No emulator ships for J0248 with preset paper"):
+        shipped_emulators(["J0248"], preset="paper")
+
+
+def test_a_mock_with_an_unsolved_lens_is_discarded_whole():
+    emulators = shipped_emulators(["RXJ0911", "PG1115"])
+    mocks = simulate_mocks(Model.of(emulators), emulators, 300)
+    assert len(mocks.quantiles) == 300
+    assert (mocks.log_mu != 0).all()  # as an unsolved row would be
+    assert 300 / mocks.tried == pytest.approx(
+        np.prod([e.validation.solved_fraction for e in emulators]), abs=0.08
+    )
+
+
+def test_calibration_passes_the_shipped_emulators_and_fails_wrong_ones(tmp_path):
+    assert (
+        in_process("calibrate", *(f"--lens={name}" for name in QUICK[:2]), "--mocks", 40, "--out", tmp_path)
+        == 0
+    )
+    study = json.loads((tmp_path / "calibration.json").read_text())
+    assert np.corrcoef(study["truths"], np.array(study["intervals"])[:, 2])[0, 1] > 0.4
+    assert (tmp_path / "calibration.png").exists()
+
+    displaced = [
+        replace(e, arrays=e.arrays | {"ratio_centre": e.arrays["ratio_centre"] + 0.5})
+        for e in shipped_emulators(QUICK[:1])
+    ]
+    assert not all(row["passed"] for row in quadpk.calibrate(displaced, mocks=10, out=tmp_path)["coverage"])
+    assert json.loads((tmp_path / "earlier" / "1" / "calibration.json").read_text()) == study
+
+
+def test_a_forecast_narrows_on_its_truth():
+    truth = {"n_s": 1.2}
+    study = quadpk.forecast(lenses=QUICK, truth=truth, lens_counts=(25, 100), precisions=(0.3, 0.02))
+    (rough, _), (few, many) = np.reshape([row["chain"]["half_width"] for row in study["rows"]], (2, 2))
+    assert_allclose(few / many, 2, rtol=0.3)
+    assert rough > 1.2 * few
+    assert study["rows"][-1]["chain"]["p50"] == pytest.approx(0.2355 * np.log10(25), abs=1.5 * many)
+    with pytest.raises(QuadpkError, match="Did you mean n_s"):
+        quadpk.forecast(truth={"ns": 1})

@@ -1,0 +1,254 @@
+"""Scoring a spectrum, by q_s and by the direct route, and the halo models beside q_s."""
+
+import json
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from colossus.halo.concentration import concentration
+from colossus.lss import mass_function
+from conftest import in_process
+from numpy.testing import assert_allclose, assert_equal
+
+import quadpk
+from quadpk import Family, QuadpkError, SimulateSettings, SpectrumLikelihood, read_spectrum
+from quadpk.inference.sampled_model import Model
+from quadpk.models.halo_model import MASS_NODES_MSUN, REDSHIFT_NODES, PowerLawHalos
+from quadpk.settings import Physics
+from quadpk.theory.cosmology import PLANCK18
+
+LENSES = ["PG1115", "WFI2026", "HE0435"]
+K = np.geomspace(1e-3, 1e3, 400)
+H = PLANCK18.h
+
+
+def tilted(k):
+    return np.maximum(k, 1) ** -0.5
+
+
+def narrow_bump(k):
+    return 1 + 30 * np.exp(-0.5 * (np.log(k / 30) / 0.15) ** 2)
+
+
+def cut_off(k):
+    return np.exp(-((k / 30) ** 2))
+
+
+@pytest.fixture(scope="module")
+def scorer():
+    return SpectrumLikelihood(lenses=LENSES)
+
+
+def test_lcdm_scores_zero_and_others_average_over_the_nuisances(scorer):
+    lcdm = scorer.score(np.ones_like)
+    assert (lcdm.total, lcdm.error) == pytest.approx((0, 0), abs=2e-3)
+
+    def averaged(n_s):
+        model = Model(quadpk.InferSettings(priors={"n_s": n_s, "a_run": 0, "b_run": 0}))
+        halos, _ = model.halos_at_points(model.values(model.quasi_random_quantiles(512)))
+        return quadpk.JointLikelihood(quadpk.shipped_emulators(LENSES)).at_points(halos)
+
+    ours, theirs, score = averaged(0.4645), averaged(0.9645), scorer.score(tilted)
+    assert score.total == pytest.approx(
+        np.log(np.exp(ours.sum(axis=1)).mean() / np.exp(theirs.sum(axis=1)).mean()), abs=0.01
+    )
+    assert_allclose(
+        [x for x, _ in score.by_lens.values()],
+        np.log(np.exp(ours).mean(axis=0) / np.exp(theirs).mean(axis=0)),
+        atol=0.01,
+    )
+    assert 0.003 < score.error < 0.1 < score.total
+
+
+def test_both_routes_agree_where_both_apply(scorer):
+    direct = quadpk.score_directly(tilted, LENSES, SimulateSettings(realizations=5000))
+    assert direct.error < 0.15
+    assert direct.total == pytest.approx(scorer.score(tilted).total, abs=3 * direct.error)
+    assert direct.total > 5 * direct.error
+
+
+def test_the_jax_function_is_the_score_and_has_its_gradient(scorer):
+    def of_tilt(tilt):
+        return scorer(jnp.maximum(scorer.k_per_mpc, 1) ** tilt)
+
+    assert of_tilt(-0.5) == pytest.approx(scorer.score(tilted).total, abs=1e-4)
+    assert jax.grad(of_tilt)(0.1) == pytest.approx(float(of_tilt(0.12) - of_tilt(0.08)) / 0.04, rel=0.02)
+
+
+@pytest.mark.parametrize("spectrum", [narrow_bump, cut_off])
+def test_q_s_never_answers_for_a_spectrum_that_it_cannot_describe(scorer, spectrum):
+    with pytest.raises(QuadpkError, match="quadpk score --direct"):
+        scorer.score(spectrum)
+    assert np.isnan(scorer(spectrum(scorer.k_per_mpc)))
+    assert np.isfinite(quadpk.score_directly(spectrum, ["PG1115"], SimulateSettings(realizations=300)).total)
+
+
+def table(tmp_path, text, **options):
+    (tmp_path / "pk.dat").write_bytes(text if isinstance(text, bytes) else text.encode())
+    return read_spectrum(tmp_path / "pk.dat", **{"quantity": "ratio", "k_unit": "1/Mpc"} | options)
+
+
+def rows(k, *columns, separator=" "):
+    return "".join(separator.join(f"{x:.6e}" for x in row) + "\n" for row in zip(k, *columns))
+
+
+def test_camb_and_class_files_are_read_in_their_stated_units(tmp_path, planck18):
+    matter = rows(K / H, planck18.matterPowerSpectrum(K / H) * tilted(K), separator="    ")
+    primordial = rows(K, 2.105e-9 * (K / 0.05) ** -0.0335 * tilted(K), 1e-11 + 0 * K)
+    files = {
+        "#           k/h    P              \n" + matter: {"quantity": "matter", "k_unit": "h/Mpc", "h": H},
+        "# Matter power spectrum P(k) at redshift z=0\n# for k=1e-05 to 1478 h/Mpc,\n#\n"
+        "#    1:k (h/Mpc)              2:P (Mpc/h)^3  \n" + matter: {
+            "quantity": "matter",
+            "k_unit": "h/Mpc",
+            "h": H,
+        },
+        "#  1:k [1/Mpc]   2:P_scalar(k)   3:P_tensor(k)\n" + primordial: {
+            "quantity": "primordial",
+            "column": 2,
+        },
+    }
+    for text, options in files.items():
+        assert_allclose(table(tmp_path, text, **options)(K), tilted(K), rtol=5e-3)
+        other_unit = {"k_unit": "1/Mpc", "h": None} if "h" in options else {"k_unit": "h/Mpc", "h": H}
+        with pytest.raises(QuadpkError, match="its heading says"):
+            table(tmp_path, text, **options | other_unit)
+    with pytest.raises(QuadpkError, match="times ΛCDM on large scales"):
+        table(tmp_path, matter, quantity="matter")
+
+    (tmp_path / "lcdm.dat").write_text(
+        rows(K / H, planck18.matterPowerSpectrum(K / H) * np.maximum(K / 100, 1) ** -1)
+    )
+    divided = table(tmp_path, matter, quantity="matter", k_unit="h/Mpc", h=H, reference=tmp_path / "lcdm.dat")
+    assert_allclose(divided(K), tilted(K) * np.maximum(K / 100, 1), rtol=1e-5)
+
+
+CLEAN = rows(K, tilted(K))
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        "k,ratio\r\n" + CLEAN.replace(" ", ",").replace("\n", "\r\n"),
+        "My model 3\n\nK;P/P0\n" + CLEAN.replace(" ", ";").replace(".", ",").replace("\n", "\n;\n"),
+        CLEAN.replace(" ", "\t\t").upper().encode("utf-16"),
+        "ratio k\n" + rows(tilted(K), K),
+        rows(K[::-1], tilted(K[::-1])),
+    ],
+    ids=["csv", "title and decimal commas", "tabs", "k second", "descending"],
+)
+def test_a_spectrum_as_people_save_it(tmp_path, saved):
+    assert_equal(table(tmp_path, saved)(K), table(tmp_path, CLEAN)(K))
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        (rows(K[K < 10], K[K < 10] ** 0), {}, r"k: runs from 0.001 to 9.\d+/Mpc"),
+        (CLEAN + "2e3 nan\n", {}, "line 401: power: 'nan' is not a finite number"),
+        ("1e-4 nan\n" + CLEAN, {}, "line 1: power"),
+        ("NaN 1\n" + CLEAN, {}, "line 1: k: 'NaN'"),
+        (CLEAN + "#DIV/0! 1\n", {}, "line 401: k: '#DIV/0!'"),
+        (CLEAN + "2e3 -1\n", {}, "line 401: power: is negative"),
+        (CLEAN + "1e3 2\n", {}, "comes twice"),
+        (rows(K, K**0, K**0), {}, "column: it has 3"),
+        (CLEAN, {"k_unit": "h/Mpc"}, "h: give the table's own"),
+        (CLEAN, {"quantity": "primordial"}, "times ΛCDM on large scales"),
+        ("\n\n", {}, "is empty"),
+    ],
+    ids=range(11),
+)
+def test_a_wrong_table_names_the_file_field_and_cause(tmp_path, text, options, message):
+    with pytest.raises(QuadpkError, match=f"pk.dat: .*{message}"):
+        table(tmp_path, text, **options)
+
+
+def test_the_command_gives_the_same_score_and_says_what_is_held(tmp_path, scorer, capsys):
+    spectrum = table(tmp_path, CLEAN)
+    lenses = [f"--lens={name}" for name in LENSES]
+    in_process("score", tmp_path / "pk.dat", "--quantity=ratio", "--k-unit=1/Mpc", "--json", *lenses)
+    printed = json.loads(capsys.readouterr().out)
+    assert printed["total"] == scorer.score(spectrum).total
+    assert "at 0.0316 above k = 1e+03/Mpc" in printed["notes"][0]
+
+
+def tables(model, **values):
+    given = {"subhalo_slope": -1.9, "subhalo_slope_coupling": 0.8, "sigma_sub_quantile": 0.5} | values
+    return [x[0] for x in model.tables({name: np.array([value]) for name, value in given.items()})]
+
+
+def test_the_direct_route_has_colossus_halos_for_lcdm(planck18):
+    field, log_c, subhalos = tables(Physics(halo_model="running").halos(), n_s=0.9645, a_run=0, b_run=0)
+    z = REDSHIFT_NODES[9]
+    expected = mass_function.massFunction(MASS_NODES_MSUN * H, z, model="sheth99", q_out="dndlnM") * H**3
+    assert_allclose(np.exp(field[9]), expected, rtol=0.02)
+    assert_allclose(
+        np.exp(log_c[9]), concentration(MASS_NODES_MSUN * H, "200c", z, model="diemer19"), rtol=0.02
+    )
+    assert_allclose(np.exp(subhalos), 0.05 * (MASS_NODES_MSUN / 1e8) ** -0.9, rtol=1e-4)
+
+
+def test_the_direct_routes_subhalos_follow_the_field():
+    q_p = {"n_s": 0.7, "a_run": -0.05, "b_run": 0.0}
+    direct = tables(Physics(halo_model="running").halos(), **q_p)
+    q_s = quadpk.map_spectrum(**q_p)
+    fitted = tables(PowerLawHalos(), **q_s, sigma_sub=0.05 * q_s["delta_los"])
+    assert q_s["delta_los"] < 0.7
+    assert_allclose(direct[2][4:13], fitted[2][4:13], atol=0.03)
+
+
+def test_warm_dark_matter_has_the_surveys_suppression():
+    warm, cold = (
+        tables(Physics(halo_model="wdm").halos(), log10_half_mode_mass=mass, sigma_sub=0.05, delta_los=1.0)
+        for mass in (8, -20)
+    )
+    assert_allclose(
+        np.exp(warm[0] - cold[0])[:, [4, 8]],
+        np.tile([1 / (1 + 1.95 * 10**0.8), 1 / 2.95], (32, 1)),
+        rtol=1e-4,
+    )
+    assert np.exp(warm[2] - cold[2])[8] == pytest.approx(1 / 2.95, rel=1e-4)
+    assert np.exp(warm[1] - cold[1])[0, 8] == pytest.approx(61**-0.17, rel=1e-4)
+    warmest = tables(
+        Physics(halo_model="wdm").halos(), log10_half_mode_mass=10, sigma_sub=0.05, delta_los=1.0
+    )
+    assert np.exp(warmest[1].min()) == pytest.approx(1.2)
+
+
+def test_a_changed_family_is_never_mixed_with_its_old_bank(tmp_path):
+    def family(knee):
+        return Family("mine", {"tilt": (-0.5, 0.5)}, lambda values, k: values["tilt"] * np.log1p(k / knee))
+
+    (bank,) = quadpk.simulate_banks(
+        tmp_path, ["WGD2038"], SimulateSettings(halo_model=family(5), realizations=40)
+    )
+    assert list(bank.parameters) == ["tilt", "sigma_sub_quantile"]
+    assert quadpk.rebuild_row(bank, 33, family(5)).magnifications[0] == pytest.approx(bank.read()["mu_1"][33])
+    with pytest.raises(QuadpkError, match="halo_model = mine#"):
+        quadpk.simulate_banks(tmp_path, ["WGD2038"], SimulateSettings(halo_model=family(6), realizations=50))
+    with pytest.raises(QuadpkError, match="needs the family mine"):
+        quadpk.rebuild_row(bank, 0)
+
+
+def test_cobaya_samples_the_likelihood(scorer):
+    from cobaya import get_model, run
+    from cobaya.log import LoggedError
+
+    info = {
+        "likelihood": {"quadpk.cobaya.FluxRatios": {"lenses": LENSES}},
+        "params": {"n_s": {"prior": {"min": 0.2, "max": 1.7}, "proposal": 0.5}, "a_run": 0, "b_run": 0},
+        "sampler": {"mcmc": {"max_samples": 1000, "Rminus1_stop": 1e-9, "seed": 1}},
+    }
+    _, sampler = run(info)
+    grid = np.linspace(0.2, 1.7, 61)
+    weights = np.exp([scorer(np.maximum(scorer.k_per_mpc, 1) ** (n_s - 0.9645)) for n_s in grid])
+    assert sampler.products()["sample"].mean()[0] == pytest.approx(
+        np.average(grid, weights=weights), abs=0.06
+    )
+    assert np.average(grid, weights=weights) < 0.8
+
+    info["likelihood"]["quadpk.cobaya.FluxRatios"]["model"] = "bump"
+    info["params"] = {"bump_height": {"prior": {"min": 0, "max": 50}}, "log10_k_peak": 1.3, "bump_width": 0.2}
+    with pytest.raises(LoggedError, match="q_s cannot describe"):
+        get_model(info).loglike({"bump_height": 30})

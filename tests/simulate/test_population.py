@@ -1,0 +1,182 @@
+"""The halos that the kernel draws, read back through lenstronomy and compared with colossus."""
+
+import numpy as np
+import pytest
+from astropy.cosmology import FlatLambdaCDM
+from colossus.halo.concentration import concentration
+from colossus.lss import mass_function, peaks
+from conftest import LCDM, NO_HALOS, changed
+from lenstronomy.Cosmo.lens_cosmo import LensCosmo
+from numpy.testing import assert_allclose
+from scipy import stats
+
+from quadpk import load_lens
+from quadpk.models.halo_model import LOG_MASS_NODES, PowerLawHalos
+from quadpk.settings import Physics
+from quadpk.simulate.kernel.tracing.planes import distance_table
+from quadpk.simulate.realization import realization
+from quadpk.simulate.simulator import Simulator
+from quadpk.theory.cosmology import PLANCK18, Cosmology
+
+H = PLANCK18.h
+MASSES = np.geomspace(1e6, 1e10, 200)
+LENS = changed("HE0435", log10_host_mass={"mean": 13.2, "sd": 0})
+
+
+def lens_cosmo(z, z_source, h0=100 * H):
+    return LensCosmo(z, z_source, FlatLambdaCDM(h0, 0.3111, Tcmb0=2.7255, Neff=3.046))
+
+
+def physical(plane, z_source=1.69, h0=100 * H):
+    """M200, c and r_t/r_s of a plane's halos."""
+    cosmo, grid = (
+        lens_cosmo(plane.z, z_source, h0),
+        np.geomspace(0.1, 1e4, 4000),
+    )  # its own grid of c is too short
+    density, scale_mpc, *_ = cosmo.nfw_angle2physical(plane.halos[:, 2], plane.halos[:, 4])
+    c = np.interp(density, cosmo.nfw_param.rho0_c(grid, plane.z) * cosmo.h**2, grid)
+    return cosmo.nfw_param.M200(scale_mpc, density, c), c, plane.halos[:, 3] / plane.halos[:, 2]
+
+
+def plane_at(row, z):
+    return min(row.planes, key=lambda plane: abs(plane.z - z))
+
+
+def sigma_ratio(planck18, mass):
+    return planck18.sigma(peaks.lagrangianR(mass * H), 0.0) / planck18.sigma(peaks.lagrangianR(1e8 * H), 0.0)
+
+
+class OneMass(PowerLawHalos):
+    """Field halos within 1% of 10⁸ M☉, with a median c of 15."""
+
+    def tables(self, values):
+        field, log_c, subhalos = super().tables(values)
+        field[:], log_c[:] = np.maximum(8 - 300 * abs(LOG_MASS_NODES), -60), np.log(15)
+        return super().tables(values)._replace(field=field, concentration=log_c, subhalos=subhalos)
+
+
+@pytest.mark.parametrize("h0", [50.0, 100.0])
+@pytest.mark.parametrize("z", [0.5, 2.0])
+def test_halos_have_lenstronomys_mass_and_concentration_for_any_h0(h0, z):
+    simulator = Simulator(load_lens("B1422"), Physics(fixed=NO_HALOS), OneMass())
+    simulator.distances = distance_table(Cosmology(h0_km_s_mpc=h0), 3.62)
+    mass, c, tau = np.hstack(
+        [physical(plane_at(realization(simulator, row), z), 3.62, h0) for row in range(100)]
+    )
+    assert np.median(mass) == pytest.approx(1e8, rel=2e-3)
+    assert stats.kstest(np.log(c / 15), stats.norm(0, 0.2).cdf).pvalue > 1e-3
+    enclosed = [np.log1p(x) - x / (1 + x) for x in (tau, c)]
+    assert_allclose(
+        200 * enclosed[0] / enclosed[1] * (c / tau) ** 3, 50, rtol=0.01
+    )  # r_t is r50, fitted to 0.3%
+
+
+@pytest.mark.parametrize(
+    ("z", "law"), [(0.21, "default"), (0.45, "default"), (1.25, "default"), (1.25, "paper")]
+)
+def test_field_halos_and_their_sheet(planck18, z, law):
+    fixed = {"delta_los": 2.0, "beta": 3.0, "log10_c8": 1.8, "delta_alpha": 0.4, "sigma_sub": 0.0}
+    simulator = Simulator(
+        LENS, Physics(fixed=fixed | ({"zeta": -0.25} if law == "paper" else {}), concentration_law=law)
+    )
+    rows = [realization(simulator, row) for row in range(100)]
+    planes = [plane_at(row, z) for row in rows]
+    chi_lens, chi, chi_source = planck18.comovingDistance(0.0, np.array([0.45, z, 1.69])) / H
+    radius = 3 * 1.172 * (1 - 0.8 * max(chi_source / (chi_source - chi_lens) * (1 - chi_lens / chi), 0))
+    volume = (
+        np.pi * (np.radians(radius / 3600) * chi) ** 2 * planck18.comovingDistance(z - 0.01, z + 0.01) / H
+    )
+    if z == 0.45:
+        assert rows[0].draw["two_halo_boost"] == pytest.approx(1, abs=0.2)
+        volume *= 1 + rows[0].draw["two_halo_boost"]
+    density = (
+        2
+        * (MASSES / 1e8) ** 0.4
+        * H**3
+        * mass_function.massFunction(MASSES * H, z, model="sheth99", q_out="dndlnM")
+    )
+    cumulative = volume * np.r_[0, np.cumsum((density[1:] + density[:-1]) / 2 * np.diff(np.log(MASSES)))]
+
+    counts = np.array([len(plane.halos) for plane in planes])
+    assert counts.mean() == pytest.approx(cumulative[-1], abs=4 * np.sqrt(cumulative[-1] / 100))
+    mass, c, _ = np.hstack([physical(plane) for plane in planes])
+    assert stats.kstest(mass, lambda m: np.interp(m, MASSES, cumulative / cumulative[-1])).pvalue > 1e-3
+    growth = planck18.growthFactor(z)
+    median = (
+        10**1.8
+        * sigma_ratio(planck18, mass) ** 3
+        * (growth if law == "default" else growth**3 * (1 + z) ** -0.25)
+    )
+    assert np.log(c / median).mean() == pytest.approx(0, abs=0.02)
+    offsets = np.concatenate([(plane.halos[:, :2] - plane.axis) @ [1, 1j] for plane in planes])
+    assert stats.kstest(abs(offsets / radius) ** 2, "uniform").pvalue > 1e-3
+    assert stats.kstest(np.angle(offsets) / (2 * np.pi) % 1, "uniform").pvalue > 1e-3
+    expected_mass = volume * np.trapezoid(density * MASSES, np.log(MASSES))
+    assert -planes[0].sheet_kappa * np.pi * radius**2 * lens_cosmo(z, 1.69).sigma_crit_angle == pytest.approx(
+        expected_mass, rel=0.01
+    )
+
+
+def test_subhalos_match_a_plain_draw(planck18):
+    fixed = {
+        **LCDM,
+        "delta_los": 0.0,
+        "delta_alpha": 0.5,
+        "subhalo_slope": -1.9,
+        "subhalo_slope_coupling": 0.8,
+    }
+    simulator = Simulator(LENS, Physics(fixed=fixed))
+    planes = [plane_at(realization(simulator, row), 0.45) for row in range(8)]
+    mass, c, tau = np.hstack([physical(plane) for plane in planes])
+    cosmo, rng = lens_cosmo(0.45, 1.69), np.random.default_rng(0)
+    kpc_per_arcsec = 1e3 * cosmo.dd * np.radians(1 / 3600)
+    area, slope = np.pi * (3 * 1.172 * kpc_per_arcsec) ** 2, -1.9 + 0.8 * 0.5 + 1
+    expected = 0.05 * area * 10 ** (0.2 * 0.88) * 0.95**1.7 * (100**slope - 0.01**slope) / slope
+    assert len(mass) == pytest.approx(8 * expected, abs=4 * np.sqrt(8 * expected))
+    assert stats.kstest(mass, stats.truncpareto(-slope, 1e4, scale=1e6).cdf).pvalue > 1e-3
+
+    def from_density(grid, densities):
+        cumulative = np.cumsum(densities, axis=1)
+        return grid[(cumulative < rng.random((len(densities), 1)) * cumulative[:, -1:]).sum(axis=1)]
+
+    delay, cubed = np.linspace(0.005, 5.995, 600), np.log(mass[:, None] / 1e6) ** 3
+    infall = 0.45 + from_density(
+        delay,
+        np.exp(-0.5 * (delay / (3.21509 - 1.0466e-3 * cubed)) ** 2 - (0.30336 - 3.2777e-4 * cubed) * delay),
+    )
+    plain_c = (
+        10**1.27
+        * sigma_ratio(planck18, mass) ** 0.82
+        * planck18.growthFactor(infall)
+        * rng.lognormal(0, 0.2, len(mass))
+    )
+    assert stats.ks_2samp(c, plain_c).pvalue > 1e-3
+
+    centres, scales = (
+        np.concatenate([plane.halos[:, :2] for plane in planes]),
+        np.concatenate([plane.halos[:, 2] for plane in planes]),
+    )
+    projected, r200 = np.hypot(*centres.T) * kpc_per_arcsec, 1e3 * cosmo.nfwParam_physical(10**13.2, 5)[2]
+    core, depth = (
+        r200 / concentration(10**13.2 * H, "200c", 0.45, model="diemer19") / 4,
+        np.linspace(0.1, r200, 2000),
+    )
+    depth = from_density(depth, 1 / (core**2 + projected[:, None] ** 2 + depth**2))
+    truncation_kpc = 1.4 * (mass / 1e7) ** (1 / 3) * (np.hypot(projected, depth) / 50) ** (2 / 3)
+    size = mass ** (1 / 3)
+    assert stats.ks_2samp(tau * scales * kpc_per_arcsec / size, truncation_kpc / size).pvalue > 1e-3
+
+
+def test_halo_counts_have_variance_equal_to_their_mean():
+    simulator = Simulator(LENS, Physics(fixed={**NO_HALOS, "delta_los": 0.05}))
+    counts = simulator.columns(range(4000))["halo_count"]
+    assert counts.var() / counts.mean() == pytest.approx(1, abs=0.08)
+
+
+def test_cone_follows_the_rays():
+    row = realization(Simulator(LENS, Physics(fixed=NO_HALOS)), 0)
+    assert row.planes[0].axis == pytest.approx(
+        (row.draw["image_x"].mean(), row.draw["image_y"].mean()), abs=1e-6
+    )
+    assert row.planes[-1].axis == pytest.approx(row.source, abs=0.01)
+    assert_allclose(np.diff([plane.z for plane in row.planes]), 0.02)
