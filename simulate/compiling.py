@@ -1,52 +1,49 @@
-"""Keeping the compiled kernel between runs."""
+"""Compiling the kernel once for each version of its code."""
 
-import atexit
 import hashlib
-import os
-import shutil
-import subprocess
-import sys
-import tempfile
 import threading
-from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-import numba
+import numpy as np
 
-from quadpk.lenses import lens
-from quadpk.models import halo_model
-from quadpk.theory import cosmology, halos
+from quadpk.files.storage import fingerprint
+from quadpk.simulate.kernel import constants
+from quadpk.simulate.kernel.entry import realize
+from quadpk.simulate.kernel.interface import DRAW, RESULT
 
+from .machine_code import compile_elsewhere, keep_between_runs
+from .scene import new_scene
+
+KERNEL_FOLDER = Path(constants.__file__).parent
 _compiling = threading.Lock()
 
 
-def cached_entry_point(function: Any) -> Any:
-    """Compile `function` into numba's cache, under a name that changes with any code it may call.
-
-    numba itself notices changes to the function's own file alone.
-    """
-    constants = [Path(module.__file__ or "") for module in (halo_model, lens, cosmology, halos)]
-    sources = sorted(Path(__file__).with_name("kernel").rglob("*.py"))
-    content = b"".join(path.read_bytes() for path in [*sources, *constants])
-    function.__qualname__ += "_" + hashlib.sha256(content).hexdigest()[:12]
-    compiler = numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
-    try:
-        return compiler(function)
-    except RuntimeError:  # neither the install nor the home folder can be written to
-        # numba's cache holds code, so it must not lie under a shared, predictable name.
-        os.environ["NUMBA_CACHE_DIR"] = numba.config.CACHE_DIR = private = tempfile.mkdtemp(prefix="quadpk-")
-        atexit.register(shutil.rmtree, private, ignore_errors=True)
-        return compiler(function)
+def kernel_key(folder: Path = KERNEL_FOLDER) -> str:
+    """Of the names and bytes of the kernel's files, and the values that it takes from outside."""
+    sources = {
+        path.relative_to(folder).as_posix(): hashlib.sha256(path.read_bytes()).hexdigest()
+        for path in folder.rglob("*.py")
+    }
+    values = {name: np.asarray(getattr(constants, name)) for name in constants.__all__}
+    return fingerprint([sources, {name: [x.dtype.str, x.tolist()] for name, x in values.items()}])
 
 
-def compile_elsewhere(entry_point: Any, fill_cache: Callable[[], None]) -> None:
-    """Compile in another process, so that this one runs the very code that later ones will load.
+keep_between_runs(realize, kernel_key())  # on import, so that the key is that of the code which was read
 
-    A process that compiles calls the callees' own copies instead, which round differently.
-    """
-    index = f"*{entry_point.py_func.__qualname__}*py{sys.version_info.major}{sys.version_info.minor}*.nbi"
-    program = f"from {fill_cache.__module__} import {fill_cache.__name__} as fill; fill()"
+
+def _no_rows() -> tuple[Any, ...]:
+    tables = [np.zeros((0,) * dimensions, np.float32) for dimensions in (3, 3, 2)]
+    return new_scene(0), np.zeros((0, 0)), np.zeros(0, DRAW), *tables, np.zeros(0, RESULT)
+
+
+def fill_cache() -> None:
+    realize(*_no_rows())
+
+
+@cache
+def ensure_cached() -> None:
+    """Call this before `realize`."""
     with _compiling:
-        if not any(Path(entry_point.stats.cache_path).glob(index)):
-            subprocess.run([sys.executable, "-P", "-c", program], check=True)
+        compile_elsewhere(realize, _no_rows(), fill_cache)

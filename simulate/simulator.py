@@ -12,10 +12,13 @@ from quadpk.lenses.lens import Lens
 from quadpk.models.halo_model import HaloModel
 from quadpk.settings import Physics
 from quadpk.simulate.draws.priors import Priors
-from quadpk.simulate.kernel.entry import Scene, ensure_cached, new_scene, realize
+from quadpk.simulate.kernel.entry import Scene, realize
 from quadpk.simulate.kernel.interface import MACROMODEL, RESULT, Outcome
-from quadpk.simulate.kernel.tracing.planes import distance_table
 from quadpk.theory.cosmology import PLANCK18
+
+from .compiling import ensure_cached
+from .distances import distance_table
+from .scene import new_scene
 
 MAX_HALOS = 15_000_000  # 44 bytes each
 _FIRST_CAPACITY = 100_000

@@ -16,8 +16,8 @@ from quadpk.errors import QuadpkError
 from quadpk.lenses.lens import Lens
 from quadpk.models.choices import HaloModelChoice
 from quadpk.settings import MAX_LENSES, Physics, SimulateSettings, available_cores
-from quadpk.simulate.kernel.entry import ensure_cached
 
+from .compiling import ensure_cached
 from .simulator import Simulator
 
 _CONNECTION_TIMEOUT_S = 20

@@ -19,10 +19,10 @@ from quadpk.models.halo_model import HaloModel
 from quadpk.settings import Physics
 from quadpk.simulate.kernel.interface import DRAW, STARTS
 from quadpk.simulate.kernel.simd.randomness import STATE_WORDS
-from quadpk.simulate.kernel.tracing.macromodel import epl_series
 from quadpk.theory.cosmology import ARCSEC_PER_RADIAN, PLANCK18
 
 from . import multipoles
+from .galaxy import epl_series
 from .halo_parameters import HaloParameters
 from .host import Host
 

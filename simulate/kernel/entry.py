@@ -1,26 +1,19 @@
 """One realization from draw to fluxes, in compiled code."""
 
 import math
-from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numba import njit
 
-from quadpk.lenses import lens
-from quadpk.models import halo_model
-from quadpk.simulate.compiling import cached_entry_point, compile_elsewhere
-from quadpk.simulate.kernel.flux.beam import DEFLECTOR, IMAGE, MAX_DEFLECTORS
-from quadpk.simulate.kernel.flux.quadrature import BATCH, FRAME, MAX_TILES, magnify, principal_axes
-from quadpk.simulate.kernel.halos.population import GROUP, INFALL_KNOTS, populate
-from quadpk.simulate.kernel.simd.lanes import WIDTH, Record, compiled, lane, load, sum_over_quads
-from quadpk.simulate.kernel.simd.randomness import STREAM
-from quadpk.simulate.kernel.tracing.least_squares import FIT
-from quadpk.simulate.kernel.tracing.planes import PLANE, PLANE_SPACING, centre_cone, lay_planes
+from quadpk.simulate.kernel.flux.quadrature import magnify, principal_axes
+from quadpk.simulate.kernel.halos.population import populate
+from quadpk.simulate.kernel.simd.lanes import Record, compiled, lane, load, sum_over_quads
+from quadpk.simulate.kernel.tracing import rays
+from quadpk.simulate.kernel.tracing.planes import centre_cone, lay_planes
 from quadpk.simulate.kernel.tracing.solve import EXACT_SCATTER_ARCSEC, copy, find_images, solve_macromodel
 
-from .halos import tnfw
-from .interface import DRAW, MACROMODEL, RESULT, Outcome
-from .tracing import rays
+from .interface import Outcome
 
 
 class Scene(NamedTuple):
@@ -46,43 +39,6 @@ class Scene(NamedTuple):
     work: np.ndarray
     tile_convergences: np.ndarray
     near_indices: np.ndarray
-
-
-def _aligned(shape: Any, dtype: Any) -> np.ndarray:
-    """Zeros that start on a cache line."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
-    memory = np.zeros(size + 64, np.uint8)
-    start = -memory.ctypes.data % 64
-    return memory[start : start + size].view(dtype).reshape(shape)
-
-
-def new_scene(halo_capacity: int) -> Scene:
-    planes = int(lens.MAX_SOURCE_REDSHIFT / PLANE_SPACING) + lens.MAX_SATELLITES + 3
-    columns = (
-        (halo_capacity + planes * WIDTH) // 1024 * 1024 + 1024 + 9 * WIDTH
-    )  # keeps the rows out of each other's cache sets
-    return Scene(
-        halos=_aligned((tnfw.HALO_FIELDS, columns), np.float32),
-        convergences=_aligned(4 * columns, np.float32),
-        planes=_aligned(planes, PLANE),
-        smooth_planes=_aligned(lens.MAX_SATELLITES + 2, PLANE),
-        bundle=_aligned(rays.BUNDLE_SIZE, np.float64),
-        groups=_aligned(planes, GROUP),
-        stream=_aligned(1, STREAM),
-        infall_quartic=np.zeros((INFALL_KNOTS, len(halo_model.MASS_NODES_MSUN)), np.float32),
-        fit=_aligned(1, FIT),
-        models=np.zeros((3, len(MACROMODEL))),
-        smooth_stretches=np.zeros((4, 2)),
-        images=_aligned(1, IMAGE),
-        deflectors=_aligned((4, MAX_DEFLECTORS), DEFLECTOR),
-        frame=_aligned(1, FRAME),
-        tiles=np.zeros((MAX_TILES, 4)),
-        constants=_aligned(4 * BATCH * WIDTH, np.float32),
-        hidden=np.zeros(BATCH),
-        work=_aligned(max(4 * BATCH * WIDTH, 4 * rays.BLOCK), np.float32),
-        tile_convergences=_aligned(BATCH * WIDTH, np.float32),
-        near_indices=np.zeros(MAX_DEFLECTORS, np.int32),
-    )
 
 
 @compiled
@@ -113,7 +69,8 @@ def solve_with_halos(scene: Record, planes: np.ndarray, draw: Record, result: Re
         result.outcome = Outcome.CENTRE_DISPLACED.value
 
 
-def _realize(
+@njit(nogil=True, error_model="numpy", _nrt=False)
+def realize(
     scene: Record,
     distances: np.ndarray,
     draws: np.ndarray,
@@ -142,17 +99,3 @@ def _realize(
         if result.outcome <= Outcome.WITHIN_TOLERANCE.value:
             magnify(scene, planes, draw, result)
     return len(draws)
-
-
-realize = cached_entry_point(_realize)
-
-
-def fill_cache() -> None:
-    """Compile `realize`, by running it on no rows."""
-    tables = [np.zeros((0,) * dimensions, np.float32) for dimensions in (3, 3, 2)]
-    realize(new_scene(0), np.zeros((0, 0)), np.zeros(0, DRAW), *tables, np.zeros(0, RESULT))
-
-
-@cache
-def ensure_cached() -> None:
-    compile_elsewhere(realize, fill_cache)

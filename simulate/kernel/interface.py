@@ -4,9 +4,9 @@ from enum import IntEnum
 
 import numpy as np
 
-from quadpk.lenses.lens import MAX_SATELLITES
-from quadpk.models.halo_model import MASS_NODES_MSUN
 from quadpk.simulate.kernel.simd.randomness import STATE_WORDS
+
+from .constants import MASS_NODES_MSUN, MAX_SATELLITES
 
 STARTS = 3
 SERIES_TERMS = MULTIPOLE_TERMS = 64

@@ -89,7 +89,7 @@ def test_poisson_counts(mean):
 
 LOOK_UP = """
 import numpy as np, numba
-from quadpk.simulate.lanes import load, look_up, store
+from quadpk.simulate.kernel.simd.lanes import load, look_up, store
 table, order = np.arange(16, dtype="f4") ** 2, np.random.default_rng(0).permutation(16).astype("i4")
 out = np.zeros(16, "f4")
 numba.njit(lambda t, i, o: store(o, 0, look_up(load(t, 0), load(i, 0))))(table, order, out)

@@ -13,7 +13,7 @@ from scipy import stats
 from quadpk import load_lens
 from quadpk.models.halo_model import LOG_MASS_NODES, PowerLawHalos
 from quadpk.settings import Physics
-from quadpk.simulate.kernel.tracing.planes import distance_table
+from quadpk.simulate.distances import distance_table
 from quadpk.simulate.realization import realization
 from quadpk.simulate.simulator import Simulator
 from quadpk.theory.cosmology import PLANCK18, Cosmology

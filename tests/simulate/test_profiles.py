@@ -8,12 +8,13 @@ from mpmath import mp
 from numba import njit
 from numpy.testing import assert_allclose
 
+from quadpk.simulate.draws.galaxy import epl_series
 from quadpk.simulate.draws.multipoles import set_multipoles
 from quadpk.simulate.kernel.halos import tnfw
 from quadpk.simulate.kernel.interface import DRAW
 from quadpk.simulate.kernel.simd.elementary import log
 from quadpk.simulate.kernel.simd.lanes import double, load, single, store
-from quadpk.simulate.kernel.tracing.macromodel import epl_series, galaxy_kick, galaxy_shape
+from quadpk.simulate.kernel.tracing.macromodel import galaxy_kick, galaxy_shape
 
 
 @njit(error_model="numpy")

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from quadpk.models.halo_model import PIVOT_MASS_MSUN
+from quadpk.simulate.kernel.constants import PIVOT_MASS_MSUN
 from quadpk.simulate.kernel.simd.elementary import exp, normal_quantile
 from quadpk.simulate.kernel.simd.lanes import (
     LANE_INDEX,

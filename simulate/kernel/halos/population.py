@@ -9,7 +9,7 @@ import math
 import numpy as np
 from scipy.special import ndtr
 
-from quadpk.models.halo_model import (
+from quadpk.simulate.kernel.constants import (
     LOG_MASS_NODES,
     LOG_MASS_STEP,
     MASS_NODES_MSUN,

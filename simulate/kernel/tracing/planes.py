@@ -10,14 +10,20 @@ import math
 
 import numpy as np
 
-from quadpk.models.halo_model import PIVOT_MASS_MSUN, REDSHIFT_STEP
+from quadpk.simulate.kernel.constants import (
+    ARCSEC_PER_RADIAN,
+    C_KM_S,
+    G_MPC_KM2_S2_MSUN,
+    PIVOT_MASS_MSUN,
+    REDSHIFT_STEP,
+)
 from quadpk.simulate.kernel.simd.lanes import WIDTH, Record, compiled, inlined
-from quadpk.theory.cosmology import ARCSEC_PER_RADIAN, C_KM_S, G_MPC_KM2_S2_MSUN, Cosmology
 
 PLANE_SPACING = 0.02
 CONE_CLOSING = 0.8
-_TABLE_STEP = 0.005
-_DISTANCE_OVER_Z, _SLICE_WIDTH, _PIVOT_R200 = range(3)
+# The table of distances: its step in redshift, and its columns.
+TABLE_STEP = 0.005
+DISTANCE_OVER_Z_MPC, SLICE_WIDTH_MPC, PIVOT_R200_MPC = range(3)
 _PIVOT_STRENGTH_MPC = 4 * G_MPC_KM2_S2_MSUN * PIVOT_MASS_MSUN / C_KM_S**2
 
 PLANE = np.dtype(
@@ -49,17 +55,9 @@ PLANE = np.dtype(
 )
 
 
-def distance_table(cosmology: Cosmology, z_source: float) -> np.ndarray:
-    z = np.maximum(np.arange(0, z_source + 2 * _TABLE_STEP, _TABLE_STEP), 1e-9)
-    width_mpc = PLANE_SPACING * C_KM_S / cosmology.hubble_km_s_mpc(z)
-    return np.stack(
-        [cosmology.comoving_distance_mpc(z) / z, width_mpc, cosmology.r200_mpc(PIVOT_MASS_MSUN, z)], 1
-    )
-
-
 @inlined
 def _interpolate(table: np.ndarray, z: float, column: int) -> float:
-    position = z * (1 / _TABLE_STEP)
+    position = z * (1 / TABLE_STEP)
     row = int(position)
     return table[row, column] + (position - row) * (table[row + 1, column] - table[row, column])
 
@@ -92,20 +90,20 @@ def lay_planes(planes: np.ndarray, draw: Record, table: np.ndarray, with_halos: 
         count = _insert(planes, count, draw.satellite_z[satellite], 1 << satellite, False)
     count = _insert(planes, count, draw.z_source, 0, False)
 
-    source_nearness = 1 / (draw.z_source * _interpolate(table, draw.z_source, _DISTANCE_OVER_Z))
-    span = 1 / (draw.z_lens * _interpolate(table, draw.z_lens, _DISTANCE_OVER_Z)) - source_nearness
+    source_nearness = 1 / (draw.z_source * _interpolate(table, draw.z_source, DISTANCE_OVER_Z_MPC))
+    span = 1 / (draw.z_lens * _interpolate(table, draw.z_lens, DISTANCE_OVER_Z_MPC)) - source_nearness
     for i in range(count):
         plane = planes[i]
         z = plane.z
-        distance_mpc = z * _interpolate(table, z, _DISTANCE_OVER_Z)
+        distance_mpc = z * _interpolate(table, z, DISTANCE_OVER_Z_MPC)
         plane.is_main = z == draw.z_lens
         plane.lever = (1 / distance_mpc - source_nearness) / span
         plane.table_position = math.log1p(z) / REDSHIFT_STEP
         plane.kpc_per_arcsec = 1e3 * distance_mpc / ((1 + z) * ARCSEC_PER_RADIAN)
         plane.cone_radius = draw.cone_radius * (1 - CONE_CLOSING * max(1 - plane.lever, 0.0))
         area_mpc2 = np.pi * (plane.cone_radius * distance_mpc / ARCSEC_PER_RADIAN) ** 2
-        plane.volume_mpc3 *= area_mpc2 * _interpolate(table, z, _SLICE_WIDTH)
-        plane.pivot_r200 = 1e3 * _interpolate(table, z, _PIVOT_R200) / plane.kpc_per_arcsec
+        plane.volume_mpc3 *= area_mpc2 * _interpolate(table, z, SLICE_WIDTH_MPC)
+        plane.pivot_r200 = 1e3 * _interpolate(table, z, PIVOT_R200_MPC) / plane.kpc_per_arcsec
         plane.pivot_strength = _PIVOT_STRENGTH_MPC * ARCSEC_PER_RADIAN**2 * (1 + z) * span
         plane.axis_x = plane.axis_y = plane.sheet = 0.0
         plane.first_halo = plane.end_halo = 0
