@@ -14,7 +14,7 @@ from quadpk.inference.sampled_model import Model
 from quadpk.lenses.measurement import log_magnifications
 from quadpk.progress import progress_bars
 from quadpk.settings import MAX_REALIZATIONS, available_cores
-from quadpk.simulate.kernel.entry import ensure_cached
+from quadpk.simulate.compiling import ensure_cached
 from quadpk.simulate.simulator import Simulator
 
 _ROUND = 256  # truths drawn at once
