@@ -1,58 +1,17 @@
-"""One row of a bank, rebuilt in full: every halo, in lenstronomy's conventions."""
+"""One row of a bank, rebuilt in full."""
 
-from dataclasses import dataclass
 from typing import Any
-
-import numpy as np
 
 from quadpk.banks.bank import SIMULATOR_VERSION, Bank
 from quadpk.errors import QuadpkError
-from quadpk.lenses.lens import Lens
-from quadpk.simulate.kernel.halos import tnfw
-from quadpk.simulate.kernel.halos.clusters import SCALE_OVER_EINSTEIN_RADIUS
-from quadpk.simulate.kernel.interface import Outcome
 from quadpk.theory.families import Family
 
+from .sightline import Sightline
 from .simulator import Simulator
 
-NFW_MASS_AT_SCALE_RADIUS = 1 - np.log(2)  # projected, in units of 4π ρ_s r_s³
 
-
-@dataclass(frozen=True)
-class HaloPlane:
-    z: float
-    halos: np.ndarray  # a row for each halo, of lenstronomy's center_x, center_y, Rs, r_trunc and alpha_Rs
-    sheet_kappa: float  # negative
-    axis: tuple[float, float]
-
-
-@dataclass(frozen=True)
-class Realization:
-    """Angles are in arcsec. Deflections are reduced to the source's redshift."""
-
-    lens: Lens
-    columns: dict[str, float]  # all that was drawn or solved for, by its name in a bank
-    draw: Any  # a `records.DRAW`
-    result: Any  # a `records.RESULT`
-    planes: list[HaloPlane]
-    clusters: np.ndarray  # a row for each globular cluster: x, y and Einstein radius
-
-    @property
-    def solved(self) -> bool:
-        return bool(self.result["outcome"] <= Outcome.WITHIN_TOLERANCE)
-
-    @property
-    def magnifications(self) -> np.ndarray:
-        return self.result["mu"]
-
-    @property
-    def images(self) -> tuple[np.ndarray, np.ndarray]:
-        """x and y of the four true images of `source`."""
-        return self.result["image_x"], self.result["image_y"]
-
-    @property
-    def source(self) -> tuple[float, float]:
-        return float(self.result["source_x"]), float(self.result["source_y"])
+class Realization(Sightline):
+    """One row with every halo: its `planes`, `clusters`, `images`, `source` and `magnifications`."""
 
     def to_lenstronomy(self) -> tuple[Any, list[dict[str, float]]]:
         """A multi-plane `LensModel` and its kwargs. Needs the `lenstronomy` extra."""
@@ -62,31 +21,7 @@ class Realization:
 
 
 def realization(simulator: Simulator, row: int) -> Realization:
-    columns, draws, results, scene = simulator.run(range(row, row + 1))
-    planes, clusters = [], np.zeros((0, 3))
-    for plane in scene.planes:
-        if plane["z"] == simulator.lens.z_source:
-            break
-        if plane["volume_mpc3"] > 0:
-            halos = scene.halos[:, plane["first_halo"] : plane["end_halo"]].astype(float)
-            halos = halos[:, halos[tnfw.STRENGTH] > 0]
-            if plane["is_main"] and (count := results["cluster_counts"].sum()):
-                halos, last = halos[:, :-count], halos[:, -count:]
-                einstein_radii = 1 / (SCALE_OVER_EINSTEIN_RADIUS * last[tnfw.INVERSE_SCALE])
-                clusters = np.column_stack([last[tnfw.X], last[tnfw.Y], einstein_radii])
-            scale, tau = 1 / halos[tnfw.INVERSE_SCALE], halos[tnfw.TAU]
-            deflection = (
-                plane["lever"]
-                * halos[tnfw.STRENGTH]
-                * (tau + 1 / tau) ** 2
-                * scale
-                * NFW_MASS_AT_SCALE_RADIUS
-            )
-            table = np.column_stack([halos[tnfw.X], halos[tnfw.Y], scale, scale * tau, deflection])
-            axis = float(plane["axis_x"]), float(plane["axis_y"])
-            planes.append(HaloPlane(float(plane["z"]), table, float(-plane["lever"] * plane["sheet"]), axis))
-    values = {name: float(column[0]) for name, column in columns.items()}
-    return Realization(simulator.lens, values, draws[0], results[0], planes, clusters)
+    return Realization.simulated(simulator.lens, simulator.priors, simulator.distances, row)
 
 
 def rebuild_row(bank: Bank, row: int, family: Family | None = None) -> Realization:

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from quadpk.simulate.kernel.interface import SERIES_TERMS
+from quadpk.lenses.lens import Lens
+from quadpk.simulate.kernel.interface import MACROMODEL, SERIES_TERMS
 
 
 def epl_series(gamma: np.ndarray) -> np.ndarray:
@@ -11,3 +12,17 @@ def epl_series(gamma: np.ndarray) -> np.ndarray:
     ratios = (twice_n - shallowness) / (twice_n + shallowness)
     ratios[:, 0] = 1
     return np.cumprod(ratios, axis=1)
+
+
+def solved_columns(lens: Lens, draws: np.ndarray, results: np.ndarray) -> dict[str, np.ndarray]:
+    """As lenstronomy defines it."""
+    columns = dict(zip(MACROMODEL, results["macromodel"].T))
+    if lens.macromodel.axis_ratio:
+        shear, angle = columns["e1"] + 1j * columns["e2"], columns["shear_angle"]
+        columns["e1"], columns["e2"] = draws["ellipticity"] * [np.cos(2 * angle), np.sin(2 * angle)]
+        columns |= {
+            "shear_angle": np.angle(shear) / 2,
+            "shear": abs(shear),
+            "position_angle": angle % (2 * np.pi),
+        }
+    return columns | {"shear_angle": columns["shear_angle"] % np.pi}

@@ -15,7 +15,7 @@ from quadpk.errors import QuadpkError, suggestion
 from quadpk.lenses.lens import AXIS_RATIO_LIMITS, SLOPE_LIMITS, Lens, typical_radius
 from quadpk.models.choices import MAX_PARAMETERS
 from quadpk.models.distributions import Prior, normal, piecewise_linear, truncated_normal, uniform
-from quadpk.models.halo_model import HaloModel
+from quadpk.models.halo_model import NO_HALOS, HaloModel
 from quadpk.settings import Physics
 from quadpk.simulate.kernel.interface import DRAW, STARTS
 from quadpk.simulate.kernel.simd.randomness import STATE_WORDS
@@ -52,11 +52,19 @@ CHANCE = np.dtype(
 )
 
 
+def smooth_physics(lens: Lens) -> Physics:
+    """No halos, and no multipoles."""
+    amplitudes = ["a4"] if lens.macromodel.multipoles == "aligned" else ["a1", "a3", "a4"]
+    return Physics(fixed=NO_HALOS | dict.fromkeys(amplitudes, 0.0))
+
+
 class Priors:
     def __init__(self, lens: Lens, physics: Physics, model: HaloModel) -> None:
-        self._lens, self._physics, self._model = lens, physics, model
+        self.lens, self._physics, self.model = lens, physics, model
         if lens.shear is None and lens.macromodel.axis_ratio is None:
             raise QuadpkError(f"{lens.name}: shear: is not given. `quadpk lenses FILE` proposes a range.")
+        if any(satellite.position == "observed" for satellite in lens.satellites):
+            raise ValueError(f"{lens.name}: its satellites must first go through `with_true_satellites`.")
         self._nuisances = self._nuisance_priors()
         self._check_fixed()
         self.halo_parameters = HaloParameters(model, physics)
@@ -68,13 +76,13 @@ class Priors:
 
     def _nuisance_priors(self) -> dict[str, Prior]:
         """In the order in which they are drawn."""
-        lens, macromodel = self._lens, self._lens.macromodel
+        lens, macromodel = self.lens, self.lens.macromodel
         ranges = {
             **({"shear": lens.shear} if lens.shear else {}),
             **({"a4": A4_RANGE} if macromodel.multipoles == "aligned" else {}),
             "source_fwhm_pc": lens.source.fwhm_pc,
             **{f"second_{name}": bounds for name, bounds in lens.source.second_component or ()},
-            **self._model.nuisances,
+            **self.model.nuisances,
         }
         return {
             "gamma": macromodel.slope,
@@ -84,7 +92,7 @@ class Priors:
         }
 
     def _check_fixed(self) -> None:
-        allowed = dict(self._model.parameters)
+        allowed = dict(self.model.parameters)
         allowed |= {name: _FIXED_LIMITS.get(name, prior.bounds) for name, prior in self._nuisances.items()}
         for name, value in self._physics.fixed.items():
             if name not in allowed:
@@ -133,15 +141,15 @@ class Priors:
             "z_lens",
             "log10_host_mass",
             "log_proposal",
-            *self._model.parameters,
-            *self._model.nuisances,
+            *self.model.parameters,
+            *self.model.nuisances,
         }
         changes = [x[1:] != x[0] for name, x in self.draw(probes)[0].items() if name not in of_halos]
         return np.flatnonzero(np.any(changes, axis=0))
 
     def _geometry(self, supply: Iterator[np.ndarray], draws: np.ndarray) -> dict[str, np.ndarray]:
         """The redshift, host, images, solver's starts and satellites."""
-        lens, u, photometric = self._lens, next(supply), self._lens.z_lens_distribution
+        lens, u, photometric = self.lens, next(supply), self.lens.z_lens_distribution
         draws["z_lens"] = (
             piecewise_linear(u, photometric.z, photometric.density) if photometric else lens.z_lens
         )
@@ -181,7 +189,7 @@ class Priors:
         return columns
 
     def _set_galaxy(self, columns: dict[str, np.ndarray], draws: np.ndarray) -> None:
-        macromodel, clusters = self._lens.macromodel, self._lens.globular_clusters
+        macromodel, clusters = self.lens.macromodel, self.lens.globular_clusters
         draws["gamma"], draws["series"] = columns["gamma"], epl_series(columns["gamma"])
         if macromodel.axis_ratio:
             draws["ellipticity"] = (1 - columns["axis_ratio"]) / (1 + columns["axis_ratio"])
@@ -218,7 +226,7 @@ class Priors:
     def _set_source(self, columns: Columns, draws: np.ndarray) -> None:
         sigma = columns["source_fwhm_pc"] * self._arcsec_per_pc / FWHM_PER_SIGMA
         draws["source_count"], draws["source_sigma"][:, 0], draws["source_share"][:, 0] = 1, sigma, 1
-        if self._lens.source.second_component:
+        if self.lens.source.second_component:
             flux_ratio = columns["second_peak_brightness_ratio"] * columns["second_size_ratio"] ** 2
             draws["source_count"], draws["source_sigma"][:, 1] = 2, sigma * columns["second_size_ratio"]
             draws["source_offset_y"][:, 1] = columns["second_offset_pc"] * self._arcsec_per_pc

@@ -1,11 +1,12 @@
 """A realization as a lenstronomy model. Only this module imports lenstronomy."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from quadpk.errors import QuadpkError
 from quadpk.simulate.draws.multipoles import ORDERS
+from quadpk.simulate.sightline import Sightline
 from quadpk.theory.cosmology import PLANCK18
 
 try:
@@ -15,9 +16,6 @@ try:
     from lenstronomy.LensModel.Profiles.multipole import EllipticalMultipole, Multipole
 except ImportError:
     raise QuadpkError('This needs lenstronomy. Install it with `pip install ".[lenstronomy]"`.') from None
-
-if TYPE_CHECKING:
-    from quadpk.simulate.realization import Realization
 
 TNFW_KWARGS = ("center_x", "center_y", "Rs", "r_trunc", "alpha_Rs")
 Component = tuple[Any, float, dict[str, float]]
@@ -57,7 +55,7 @@ class TurnedMultipole(LensProfileBase):
 _NAMES = {TurnedMultipole: "MULTIPOLE_ELL", Multipole: "MULTIPOLE"}
 
 
-def multipoles(row: "Realization", theta_e: Any, axis: Any, centre: dict[str, Any]) -> list[tuple[Any, dict]]:
+def multipoles(row: Sightline, theta_e: Any, axis: Any, centre: dict[str, Any]) -> list[tuple[Any, dict]]:
     """The profiles and kwargs of m = 1, 3 and 4."""
     q, found = row.columns["axis_ratio"], []
     for m in ORDERS:
@@ -70,7 +68,7 @@ def multipoles(row: "Realization", theta_e: Any, axis: Any, centre: dict[str, An
     return found
 
 
-def _galaxies(row: "Realization") -> list[Component]:
+def _galaxies(row: Sightline) -> list[Component]:
     draw, values, z_lens = row.draw, row.columns, float(row.draw["z_lens"])
     centre = {name: values[name] for name in ("center_x", "center_y")}
     shape = {name: values[name] for name in ("e1", "e2", "gamma")}
@@ -91,7 +89,7 @@ def _galaxies(row: "Realization") -> list[Component]:
     return components
 
 
-def lens_model(row: "Realization") -> tuple[Any, list[dict[str, float]]]:
+def lens_model(row: Sightline) -> tuple[Any, list[dict[str, float]]]:
     components = _galaxies(row)
     for plane in row.planes:
         sheet = {"kappa": plane.sheet_kappa, "ra_0": plane.axis[0], "dec_0": plane.axis[1]}

@@ -13,7 +13,7 @@ from scipy.special import hyp2f1
 
 from quadpk.simulate.kernel.tracing.macromodel import MAX_ELLIPTICITY
 from quadpk.simulate.kernel.tracing.solve import EXACT_SCATTER_ARCSEC
-from quadpk.simulate.realization import NFW_MASS_AT_SCALE_RADIUS, Realization
+from quadpk.simulate.sightline import NFW_MASS_AT_SCALE_RADIUS, Sightline
 from quadpk.theory.cosmology import PLANCK18
 
 # Positions are complex numbers, x + iy.
@@ -86,7 +86,7 @@ def _halo_deflections(ray_x: np.ndarray, ray_y: np.ndarray, halos: np.ndarray) -
     return alpha_x + 1j * alpha_y
 
 
-def _main_deflection(theta: np.ndarray, row: Realization, macromodel: np.ndarray) -> np.ndarray:
+def _main_deflection(theta: np.ndarray, row: Sightline, macromodel: np.ndarray) -> np.ndarray:
     """Tessore & Metcalf 2015, equation 13, with shear and multipoles. `macromodel` is (6,) or (6, rays)."""
     draw, (theta_e, centre_x, centre_y, first, second, angle) = row.draw, macromodel
     if draw["ellipticity"]:
@@ -120,7 +120,7 @@ class TooMuchWorkError(Exception):
 
 
 class Reference:
-    def __init__(self, realization: Realization, most_pairs: float = np.inf) -> None:
+    def __init__(self, realization: Sightline, most_pairs: float = np.inf) -> None:
         """`most_pairs` limits the work, in halos times rays; 10⁹ take about two seconds."""
         self._rays_left = most_pairs / max(realization.result["halo_count"], 1)
         self._row, self._draw = realization, realization.draw

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from quadpk import QuadpkError, load_lens, shipped_lenses
 from quadpk.models.halo_model import Q_S_BOX
 from quadpk.settings import Physics
-from quadpk.simulate import simulator as simulator_module
+from quadpk.simulate import batch
 from quadpk.simulate.kernel.flux.quadrature import magnify
 from quadpk.simulate.kernel.halos import tnfw
 from quadpk.simulate.kernel.interface import Outcome
@@ -154,8 +154,8 @@ def test_every_corner_of_the_box_gives_finite_fluxes(law):
 
 
 def test_too_many_halos_are_refused(monkeypatch):
-    monkeypatch.setattr(simulator_module, "MAX_HALOS", 150_000)
-    monkeypatch.setattr(simulator_module._memory, "scene", None, raising=False)
+    monkeypatch.setattr(batch, "MAX_HALOS", 150_000)
+    monkeypatch.setattr(batch._memory, "scene", None, raising=False)
     with pytest.raises(QuadpkError, match="limit is 150,000"):
         Simulator(load_lens("MG0414"), Physics(fixed={**LCDM, "delta_alpha": -0.6})).run(range(1))
 

@@ -109,3 +109,9 @@ def test_focused_proposal_favours_lcdm():
 def test_bad_fixed_values_are_refused(fixed, message):
     with pytest.raises(QuadpkError, match=message):
         priors("B1422", fixed=fixed)
+
+
+def test_a_satellite_cannot_be_drawn_where_it_is_only_seen():
+    (satellite,) = load_lens("HE0435").fields()["satellites"]
+    with pytest.raises(ValueError, match="with_true_satellites"):
+        priors(changed("HE0435", satellites=[satellite | {"position": "observed"}]))
