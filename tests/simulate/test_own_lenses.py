@@ -15,8 +15,9 @@ from quadpk.settings import Physics
 from quadpk.simulate.kernel.interface import Outcome
 from quadpk.simulate.realization import realization
 from quadpk.simulate.reference.twin import Reference
+from quadpk.simulate.satellites import with_true_satellites
 from quadpk.simulate.simulator import Simulator
-from quadpk.simulate.smooth import smooth_simulator, with_true_satellites
+from quadpk.simulate.smooth import smooth_simulator
 from quadpk.simulate.verification import brute_force_magnifications, retrace_in_lenstronomy
 
 
