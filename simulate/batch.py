@@ -50,7 +50,7 @@ def run_batch(
     _memory.scene = scene
     if lens.image_order != [0, 1, 2, 3]:
         _reorder_images(draws, results, np.argsort(lens.image_order))
-    return Batch(columns | solved_columns(lens, draws, results), draws, results, scene)
+    return Batch({**columns, **solved_columns(lens, results)}, draws, results, scene)
 
 
 def _reorder_images(draws: np.ndarray, results: np.ndarray, order: np.ndarray) -> None:

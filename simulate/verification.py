@@ -12,7 +12,7 @@ from quadpk.errors import QuadpkError
 from quadpk.progress import progress_bars
 from quadpk.simulate.kernel.tracing.solve import EXACT_SCATTER_ARCSEC
 from quadpk.simulate.reference.fine_grid import fine_grid, magnifications
-from quadpk.simulate.reference.twin import Reference
+from quadpk.simulate.reference.twin import Reference, galaxy_centre
 
 from .realization import Realization, rebuild_row
 
@@ -26,7 +26,7 @@ def brute_force_magnifications(row: Realization, most_pairs: float = np.inf) -> 
     macromodel, _ = reference.solve(row.result["macromodel"])
     images, source, _ = reference.true_images(macromodel)
     shoot = partial(reference.shoot, macromodel=macromodel)
-    grid, beta = fine_grid(shoot, row.draw, images, source, complex(*macromodel[1:3]))
+    grid, beta = fine_grid(shoot, row.draw, images, source, galaxy_centre(macromodel))
     return magnifications(grid, beta, row.draw, source)
 
 
@@ -38,7 +38,7 @@ def brute_force_solves(row: Realization) -> bool:
         if fits[-1][1] < EXACT_SCATTER_ARCSEC:
             break
     best, scatter = min(fits, key=lambda fit: fit[1])
-    centred = np.hypot(*(best[1:3] - row.draw["centre"])) <= row.draw["centre_within"]
+    centred = abs(galaxy_centre(best) - complex(*row.draw["centre"])) <= row.draw["centre_within"]
     return bool(centred and (scatter < EXACT_SCATTER_ARCSEC or reference.true_images(best)[2]))
 
 
@@ -53,7 +53,7 @@ def retrace_in_lenstronomy(row: Realization) -> tuple[float, np.ndarray]:
         complex(*row.source),
     )
     shoot = partial(Reference(row).shoot, macromodel=macromodel)
-    grid, _ = fine_grid(shoot, row.draw, images, source, complex(*macromodel[1:3]))
+    grid, _ = fine_grid(shoot, row.draw, images, source, galaxy_centre(macromodel))
     model, kwargs = row.to_lenstronomy()
     theta = np.concatenate([images, grid.theta])
     beta_x, beta_y = model.ray_shooting(theta.real, theta.imag, kwargs)

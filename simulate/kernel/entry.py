@@ -8,12 +8,17 @@ from numba import njit
 
 from quadpk.simulate.kernel.flux.quadrature import magnify, principal_axes
 from quadpk.simulate.kernel.halos.population import populate
-from quadpk.simulate.kernel.simd.lanes import Record, compiled, lane, load, sum_over_quads
+from quadpk.simulate.kernel.simd.lanes import Record, compiled, copy, lane, load, sum_over_quads
 from quadpk.simulate.kernel.tracing import rays
 from quadpk.simulate.kernel.tracing.planes import centre_cone, lay_planes
-from quadpk.simulate.kernel.tracing.solve import EXACT_SCATTER_ARCSEC, copy, find_images, solve_macromodel
+from quadpk.simulate.kernel.tracing.solve import (
+    EXACT_SCATTER_ARCSEC,
+    find_images,
+    solve_macromodel,
+    take_start,
+)
 
-from .interface import Outcome
+from .interface import CENTER_X, CENTER_Y, Outcome
 
 
 class Scene(NamedTuple):
@@ -45,7 +50,7 @@ class Scene(NamedTuple):
 def solve_without_halos(scene: Record, distances: np.ndarray, draw: Record, result: Record) -> int:
     """Screen the starts. Returns how many of `scene.smooth_planes` this traced."""
     planes = scene.smooth_planes[: lay_planes(scene.smooth_planes, draw, distances, np.bool_(False))]
-    copy(result.halo_free_macromodel, draw.starts[0])
+    take_start(draw, result.halo_free_macromodel, 0)
     solve_macromodel(scene, planes, draw, result.halo_free_macromodel, np.bool_(False))
     for image in range(4):
         _, scene.smooth_stretches[image, 0], scene.smooth_stretches[image, 1] = principal_axes(
@@ -64,7 +69,9 @@ def solve_with_halos(scene: Record, planes: np.ndarray, draw: Record, result: Re
     result.source_y = 0.25 * lane(sum_over_quads(load(scene.bundle, rays.AT_SOURCE + rays.Y)), 0)
     exact = result.scatter < EXACT_SCATTER_ARCSEC
     result.outcome = Outcome.EXACT.value if exact else find_images(scene, planes, draw, result)
-    offset = math.hypot(result.macromodel[1] - draw.centre[0], result.macromodel[2] - draw.centre[1])
+    offset = math.hypot(
+        result.macromodel[CENTER_X] - draw.centre[0], result.macromodel[CENTER_Y] - draw.centre[1]
+    )
     if result.outcome <= Outcome.WITHIN_TOLERANCE.value and offset > draw.centre_within:
         result.outcome = Outcome.CENTRE_DISPLACED.value
 

@@ -12,9 +12,17 @@ STARTS = 3
 SERIES_TERMS = MULTIPOLE_TERMS = 64
 # The halos of each mass bin are dealt into sets, each of which can be shifted on the sky.
 HALO_SETS = (8, len(MASS_NODES_MSUN) - 1)  # (set, mass bin)
-# What the solve finds. Where the axis ratio is drawn, the last three are the shear's two components
-# and the angle of the major axis instead.
-MACROMODEL = ("theta_e", "center_x", "center_y", "e1", "e2", "shear_angle")
+
+# A macromodel is an array of these, as lenstronomy defines them. The ellipticity, (1 − q)/(1 + q), and the
+# shear are each there twice: as two components, and as a size and an angle. `unknowns` keeps them in step.
+MACROMODEL = (
+    *("theta_e", "center_x", "center_y"),
+    *("e1", "e2", "ellipticity", "position_angle"),
+    *("gamma1", "gamma2", "shear", "shear_angle"),
+)
+THETA_E, CENTER_X, CENTER_Y, E1, E2, ELLIPTICITY, POSITION_ANGLE, GAMMA1, GAMMA2, SHEAR, SHEAR_ANGLE = range(
+    11
+)
 
 
 class Outcome(IntEnum):
@@ -34,17 +42,16 @@ DRAW = np.dtype(
         ("image_y", "f8", 4),
         ("position_tolerance", "f8", 4),
         ("gamma", "f8"),
-        ("shear", "f8"),
-        ("ellipticity", "f8"),  # (1 − q)/(1 + q) if the axis ratio is drawn, else zero
-        ("a4", "f8"),  # of the aligned multipole
+        ("held", "i8"),  # an `unknowns.Held`
+        ("aligned_m4_arcsec", "f8"),  # the amplitude of a lone, circular m = 4 multipole along the major axis
         ("multipole_terms", "i8"),
-        ("multipole_series", "f8", (MULTIPOLE_TERMS, 2)),
+        ("multipole_series", "f8", (MULTIPOLE_TERMS, 2)),  # in units of θ_E
         ("multipole_resonance", "f8", 2),
         ("centre", "f8", 2),  # the galaxy's, as far as it is known
         ("centre_within", "f8"),
         ("start_count", "i8"),
         ("series", "f8", SERIES_TERMS),
-        ("starts", "f8", (STARTS, len(MACROMODEL))),
+        ("starts", "f8", (STARTS, len(MACROMODEL))),  # only their unknowns and the held size are read
         ("satellite_count", "i8"),
         *[(f"satellite_{name}", "f8", MAX_SATELLITES) for name in ("x", "y", "theta_e", "z")],
         ("source_count", "i8"),

@@ -6,6 +6,7 @@ import numpy as np
 
 from quadpk.errors import QuadpkError
 from quadpk.simulate.draws.multipoles import ORDERS
+from quadpk.simulate.kernel.interface import MACROMODEL
 from quadpk.simulate.sightline import Sightline
 from quadpk.theory.cosmology import PLANCK18
 
@@ -69,17 +70,19 @@ def multipoles(row: Sightline, theta_e: Any, axis: Any, centre: dict[str, Any]) 
 
 
 def _galaxies(row: Sightline) -> list[Component]:
-    draw, values, z_lens = row.draw, row.columns, float(row.draw["z_lens"])
-    centre = {name: values[name] for name in ("center_x", "center_y")}
-    shape = {name: values[name] for name in ("e1", "e2", "gamma")}
-    shear = complex(values["shear"] * np.exp(2j * values["shear_angle"]))
+    draw, z_lens = row.draw, float(row.draw["z_lens"])
+    values = dict(zip(MACROMODEL, row.result["macromodel"].tolist()))
+    centre, shape, shear = (
+        {name: values[name] for name in names}
+        for names in (("center_x", "center_y"), ("e1", "e2"), ("gamma1", "gamma2"))
+    )
     components: list[Component] = [
-        ("EPL", z_lens, {"theta_E": values["theta_e"], **shape, **centre}),
-        ("SHEAR", z_lens, {"gamma1": shear.real, "gamma2": shear.imag}),
+        ("EPL", z_lens, {"theta_E": values["theta_e"], "gamma": float(draw["gamma"]), **shape, **centre}),
+        ("SHEAR", z_lens, shear),
     ]
     if row.lens.macromodel.multipoles == "aligned":
-        axis = float(np.arctan2(values["e2"], values["e1"]) / 2)
-        components.append(("MULTIPOLE", z_lens, {"m": 4, "a_m": values["a4"], "phi_m": axis, **centre}))
+        wave = {"m": 4, "a_m": float(draw["aligned_m4_arcsec"]), "phi_m": values["position_angle"]}
+        components.append(("MULTIPOLE", z_lens, wave | centre))
     else:
         waves = multipoles(row, values["theta_e"], values["position_angle"], centre)
         components += [(profile, z_lens, kwargs) for profile, kwargs in waves]

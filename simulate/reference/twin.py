@@ -4,6 +4,8 @@ It shares no lensing code with the kernel. It is checked against lenstronomy, wh
 """
 
 from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import numpy as np
 from numba import njit
@@ -11,13 +13,31 @@ from numpy.polynomial import Chebyshev, Polynomial
 from scipy.optimize import least_squares
 from scipy.special import hyp2f1
 
-from quadpk.simulate.kernel.tracing.macromodel import MAX_ELLIPTICITY
+from quadpk.simulate.kernel.interface import (
+    CENTER_X,
+    CENTER_Y,
+    E1,
+    E2,
+    ELLIPTICITY,
+    GAMMA1,
+    GAMMA2,
+    POSITION_ANGLE,
+    SHEAR,
+    SHEAR_ANGLE,
+    THETA_E,
+)
 from quadpk.simulate.kernel.tracing.solve import EXACT_SCATTER_ARCSEC
+from quadpk.simulate.kernel.tracing.unknowns import MAX_FREE_SIZE, SOLVED_FOR, UNKNOWNS, Held
 from quadpk.simulate.sightline import NFW_MASS_AT_SCALE_RADIUS, Sightline
 from quadpk.theory.cosmology import PLANCK18
 
 # Positions are complex numbers, x + iy.
 Shooter = Callable[[np.ndarray], np.ndarray]
+
+_FORMS = {
+    Held.ELLIPTICITY: (E1, E2, ELLIPTICITY, POSITION_ANGLE),
+    Held.SHEAR: (GAMMA1, GAMMA2, SHEAR, SHEAR_ANGLE),
+}
 
 # LLVM vectorises neither log nor arctan, so both are written out here, to 10⁻¹³.
 _ARCTAN = (
@@ -86,27 +106,46 @@ def _halo_deflections(ray_x: np.ndarray, ray_y: np.ndarray, halos: np.ndarray) -
     return alpha_x + 1j * alpha_y
 
 
+def galaxy_centre(macromodel: np.ndarray) -> Any:
+    return macromodel[CENTER_X] + 1j * macromodel[CENTER_Y]
+
+
+def _with_unknowns(macromodel: np.ndarray, held: Held, unknowns: np.ndarray) -> np.ndarray:
+    """Whole macromodels, (parameter, model), with the held size of `macromodel` and each row of `unknowns`."""
+    models = np.repeat(macromodel[:, None], len(unknowns), axis=1)
+    models[SOLVED_FOR[held]] = unknowns.T
+    for which, (first, second, size, angle) in _FORMS.items():
+        if which == held:
+            models[first], models[second] = models[size] * [
+                np.cos(2 * models[angle]),
+                np.sin(2 * models[angle]),
+            ]
+        else:
+            whole = models[first] + 1j * models[second]
+            models[size], models[angle] = abs(whole), np.angle(whole) / 2
+    return models
+
+
 def _main_deflection(theta: np.ndarray, row: Sightline, macromodel: np.ndarray) -> np.ndarray:
-    """Tessore & Metcalf 2015, equation 13, with shear and multipoles. `macromodel` is (6,) or (6, rays)."""
-    draw, (theta_e, centre_x, centre_y, first, second, angle) = row.draw, macromodel
-    if draw["ellipticity"]:
-        ellipticity, shear = draw["ellipticity"], first + 1j * second
-    else:
-        ellipticity, shear = np.minimum(np.hypot(first, second), 0.99), draw["shear"] * np.exp(2j * angle)
-        angle = 0.5 * np.arctan2(second, first)
+    """Tessore & Metcalf 2015, equation 13, with shear and multipoles. `macromodel` may have a column for each ray."""
+    draw, theta_e, angle = row.draw, macromodel[THETA_E], macromodel[POSITION_ANGLE]
+    ellipticity, shear = (
+        np.minimum(macromodel[ELLIPTICITY], 0.99),
+        macromodel[GAMMA1] + 1j * macromodel[GAMMA2],
+    )
     q, major_axis, slope = (1 - ellipticity) / (1 + ellipticity), np.exp(1j * angle), draw["gamma"] - 1
-    z = (theta - centre_x - 1j * centre_y) / major_axis
+    z = (theta - galaxy_centre(macromodel)) / major_axis
     elliptical, b = q * z.real + 1j * z.imag, abs(theta_e) * np.sqrt(q)
     phase, wave = elliptical / abs(elliptical), (z / abs(z)) ** 4
     angular = phase * hyp2f1(1, slope / 2, 2 - slope / 2, -ellipticity * phase**2)
     power_law = 2 * b / (1 + q) * (b / abs(elliptical)) ** (slope - 1) * angular
-    multipole = draw["a4"] / (1 - 16) * z / abs(z) * (wave.real - 4j * wave.imag)
+    multipole = draw["aligned_m4_arcsec"] / (1 - 16) * z / abs(z) * (wave.real - 4j * wave.imag)
     deflection = (power_law + multipole) * major_axis + shear * theta.conj()
     if draw["multipole_series"].any():
         from .to_lenstronomy import multipoles  # its closed forms
 
         for profile, kwargs in multipoles(
-            row, abs(theta_e), angle, {"center_x": centre_x, "center_y": centre_y}
+            row, abs(theta_e), angle, {"center_x": macromodel[CENTER_X], "center_y": macromodel[CENTER_Y]}
         ):
             alpha_x, alpha_y = profile.derivatives(theta.real, theta.imag, **kwargs)
             deflection += alpha_x + 1j * alpha_y
@@ -160,20 +199,23 @@ class Reference:
     def solve(self, start: np.ndarray) -> tuple[np.ndarray, float]:
         """The least-squares macromodel reached from `start`, and its rms scatter."""
         images, step = self._draw["image_x"] + 1j * self._draw["image_y"], 1e-6
+        whole = partial(_with_unknowns, start, self._draw["held"])
 
-        def residuals(models: np.ndarray) -> np.ndarray:
-            sources = self.shoot(np.tile(images, len(models)), np.repeat(models, 4, axis=0).T).reshape(-1, 4)
-            beyond_limit = 1e3 * np.maximum(np.hypot(models[:, 3:4], models[:, 4:5]) - MAX_ELLIPTICITY, 0)
+        def residuals(unknowns: np.ndarray) -> np.ndarray:
+            models = np.repeat(whole(unknowns), 4, axis=1)
+            sources = self.shoot(np.tile(images, len(unknowns)), models).reshape(-1, 4)
+            beyond_limit = 1e3 * np.maximum(np.hypot(unknowns[:, 3:4], unknowns[:, 4:5]) - MAX_FREE_SIZE, 0)
             return np.hstack([(sources - sources.mean(axis=1, keepdims=True)).view(float), beyond_limit])
 
-        def jacobian(model: np.ndarray) -> np.ndarray:
-            values = residuals(model + step * np.eye(8, 6, -1))  # eight models fill whole vectors
-            return (values[1:7] - values[0]).T / step
+        def jacobian(unknowns: np.ndarray) -> np.ndarray:
+            values = residuals(unknowns + step * np.eye(UNKNOWNS + 1, UNKNOWNS, -1))
+            return (values[1:] - values[0]).T / step
 
+        first = start[SOLVED_FOR[self._draw["held"]]]
         fit = least_squares(
-            lambda m: residuals(m[None])[0], start, jacobian, method="lm", x_scale=1.0, ftol=1e-5, max_nfev=60
+            lambda x: residuals(x[None])[0], first, jacobian, method="lm", x_scale=1.0, ftol=1e-5, max_nfev=60
         )
-        return fit.x, float(np.sqrt(fit.cost / 2))
+        return whole(fit.x[None])[:, 0], float(np.sqrt(fit.cost / 2))
 
     def true_images(self, macromodel: np.ndarray) -> tuple[np.ndarray, complex, bool]:
         """The images of the mean source position, that position, and whether the realization is solved."""

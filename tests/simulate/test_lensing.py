@@ -5,7 +5,7 @@ import pytest
 from conftest import LCDM, NO_HALOS, changed
 from lenstronomy.LensModel.lens_model import LensModel
 from numba import njit
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 from quadpk import QuadpkError, load_lens, shipped_lenses
 from quadpk.models.halo_model import Q_S_BOX
@@ -13,7 +13,7 @@ from quadpk.settings import Physics
 from quadpk.simulate import batch
 from quadpk.simulate.kernel.flux.quadrature import magnify
 from quadpk.simulate.kernel.halos import tnfw
-from quadpk.simulate.kernel.interface import Outcome
+from quadpk.simulate.kernel.interface import MACROMODEL, Outcome
 from quadpk.simulate.kernel.tracing.rays import trace
 from quadpk.simulate.realization import realization
 from quadpk.simulate.reference.twin import Reference
@@ -111,6 +111,20 @@ def test_the_same_rows_are_solved_as_by_scipy():
     rows = [realization(simulator, row) for row in range(40)]
     assert 0.2 < np.mean([row.solved for row in rows]) < 0.9
     assert np.mean([row.solved == brute_force_solves(row) for row in rows]) >= 0.9
+
+
+@pytest.mark.parametrize(("lens", "held"), [("WGD2038", "shear"), ("jwst/WGD2038", "ellipticity")])
+def test_the_macromodels_parameters_mean_the_same_whichever_is_held(lens, held):
+    columns, _, results, _ = Simulator(load_lens(lens), Physics(fixed=FEW_HALOS)).run(range(100))
+    drawn = columns["shear"] if held == "shear" else (1 - columns["axis_ratio"]) / (1 + columns["axis_ratio"])
+    for models in (results["macromodel"], results["halo_free_macromodel"]):
+        values = dict(zip(MACROMODEL, models.T))
+        assert_array_equal(values[held], drawn)
+        for first, second, size, angle in [
+            ("e1", "e2", "ellipticity", "position_angle"),
+            ("gamma1", "gamma2", "shear", "shear_angle"),
+        ]:
+            assert_allclose(values[first] + 1j * values[second], values[size] * np.exp(2j * values[angle]))
 
 
 def test_the_smooth_lens_has_the_published_solution():

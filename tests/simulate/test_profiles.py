@@ -11,10 +11,10 @@ from numpy.testing import assert_allclose
 from quadpk.simulate.draws.galaxy import epl_series
 from quadpk.simulate.draws.multipoles import set_multipoles
 from quadpk.simulate.kernel.halos import tnfw
-from quadpk.simulate.kernel.interface import DRAW
+from quadpk.simulate.kernel.interface import DRAW, MACROMODEL, THETA_E
 from quadpk.simulate.kernel.simd.elementary import log
 from quadpk.simulate.kernel.simd.lanes import double, load, single, store
-from quadpk.simulate.kernel.tracing.macromodel import galaxy_kick, galaxy_shape
+from quadpk.simulate.kernel.tracing.macromodel import galaxy_kick, galaxy_shape, series_length
 
 
 @njit(error_model="numpy")
@@ -81,20 +81,14 @@ def test_truncated_profile_is_positive_and_holds_its_total_mass(tau):
     assert mean[-1] * x[-1] ** 2 == pytest.approx(total, rel=1e-3)
 
 
+def macromodel(**values):
+    return np.array([values.get(name, 0.0) for name in MACROMODEL])
+
+
 @njit(error_model="numpy")
 def _galaxy(x, y, draws, model):
-    e1, e2, cos, sin, terms = galaxy_shape(draws[0], model)
-    kick = galaxy_kick(
-        load(x, 0),
-        load(y, 0),
-        double(model[0]),
-        double(e1),
-        double(e2),
-        double(cos),
-        double(sin),
-        draws[0],
-        terms,
-    )
+    shape, terms = galaxy_shape(draws[0], model), series_length(model)
+    kick = galaxy_kick(load(x, 0), load(y, 0), double(model[THETA_E]), shape, draws[0], terms)
     store(x, 0, kick[0])
     store(y, 0, kick[1])
     return x, y
@@ -104,10 +98,10 @@ def _galaxy(x, y, draws, model):
 def test_power_law_and_multipole_match_lenstronomy(q, gamma):
     x, y = np.random.default_rng(0).uniform(-2, 2, (2, 16))
     draws, (e1, e2) = np.zeros(1, DRAW), phi_q2_ellipticity(0.7, q)
-    draws["gamma"], draws["a4"], draws["series"] = gamma, 0.01, epl_series(np.array([gamma]))
+    draws["gamma"], draws["aligned_m4_arcsec"], draws["series"] = gamma, 0.01, epl_series(np.array([gamma]))
     kwargs = [{"theta_E": 1.3, "gamma": gamma, "e1": e1, "e2": e2}, {"m": 4, "a_m": 0.01, "phi_m": 0.7}]
     expected = LensModel(["EPL", "MULTIPOLE"]).alpha(x, y, kwargs)
-    assert_allclose(_galaxy(x, y, draws, np.array([1.3, 0, 0, e1, e2, 0])), expected, atol=1e-6)
+    assert_allclose(_galaxy(x, y, draws, macromodel(theta_e=1.3, e1=e1, e2=e2)), expected, atol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -125,7 +119,7 @@ def test_three_multipoles_match_lenstronomy(elliptical, q, axis):
         "delta_phi_4": -0.25,
     }
     draws, ellipticity = np.zeros(1, DRAW), (1 - q) / (1 + q)
-    draws["gamma"], draws["ellipticity"], draws["series"] = 2.1, ellipticity, epl_series(np.array([2.1]))
+    draws["gamma"], draws["series"] = 2.1, epl_series(np.array([2.1]))
     set_multipoles(
         {name: np.array([x]) for name, x in (values | {"axis_ratio": q}).items()}, elliptical, draws
     )
@@ -134,5 +128,6 @@ def test_three_multipoles_match_lenstronomy(elliptical, q, axis):
     kwargs |= {f"delta_phi_m{m}": values[f"delta_phi_{m}"] for m in (1, 3, 4)}
     z = (x + 1j * y) * np.exp(-1j * axis)
     along, across = LensModel(["EPL_MULTIPOLE_M1M3M4" + "_ELL" * elliptical]).alpha(z.real, z.imag, [kwargs])
-    ours = _galaxy(x, y, draws, np.array([1.3, 0, 0, 0, 0, axis]))
+    e1, e2 = phi_q2_ellipticity(axis, q)
+    ours = _galaxy(x, y, draws, macromodel(theta_e=1.3, e1=e1, e2=e2, position_angle=axis))
     assert_allclose(ours[0] + 1j * ours[1], (along + 1j * across) * np.exp(1j * axis), atol=1e-6)

@@ -13,6 +13,7 @@ import math
 
 import numpy as np
 
+from quadpk.simulate.kernel.interface import CENTER_X, CENTER_Y
 from quadpk.simulate.kernel.simd.elementary import exp
 from quadpk.simulate.kernel.simd.lanes import (
     WIDTH,
@@ -159,8 +160,8 @@ def _face_image(scene: Record, draw: Record, result: Record, image: int) -> None
     frame.image, frame.cos, frame.sin = image, math.cos(angle), math.sin(angle)
     frame.inside = frame.aperture = draw.aperture
     for k in range(4):  # the image's own place holds the border with the lens's centre
-        dx = (result.macromodel[1] if k == image else result.image_x[k]) - result.image_x[image]
-        dy = (result.macromodel[2] if k == image else result.image_y[k]) - result.image_y[image]
+        dx = (result.macromodel[CENTER_X] if k == image else result.image_x[k]) - result.image_x[image]
+        dy = (result.macromodel[CENTER_Y] if k == image else result.image_y[k]) - result.image_y[image]
         distance = math.sqrt(dx * dx + dy * dy)
         frame.borders[k, 0], frame.borders[k, 1] = _in_frame(frame, dx / distance, dy / distance)
         frame.borders[k, 2], frame.inside = distance / 2, min(frame.inside, distance / 2)

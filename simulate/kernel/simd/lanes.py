@@ -317,3 +317,10 @@ def store(_: Any, array: Any, start: Any, value: Any) -> Any:
         return context.get_dummy_value()
 
     return types.none(array, types.intp, value), lower
+
+
+@inlined
+def copy(target: np.ndarray, source: np.ndarray) -> None:
+    """Assigning to a slice may allocate, which compiled code here cannot."""
+    for i in range(len(target)):
+        target[i] = source[i]

@@ -2,11 +2,13 @@
 
 import numpy as np
 
+from quadpk.simulate.kernel.interface import CENTER_X, CENTER_Y, GAMMA1, GAMMA2, MACROMODEL, THETA_E
 from quadpk.simulate.kernel.simd.lanes import (
     WIDTH,
     Lanes,
     Record,
     compiled,
+    copy,
     double,
     inlined,
     load,
@@ -15,17 +17,10 @@ from quadpk.simulate.kernel.simd.lanes import (
 )
 
 from . import rays
-from .macromodel import (
-    DIFFERENCE_STEP,
-    MAX_ELLIPTICITY,
-    galaxy_kick,
-    galaxy_shape,
-    shear_components,
-    shear_kick,
-)
+from .macromodel import DIFFERENCE_STEP, galaxy_kick, galaxy_shape, series_length, shear_kick
 from .rays import UNIT, about_mean, absorb_kick, first_of_quad
+from .unknowns import UNKNOWNS, nudged, take_step
 
-_FREE = 6
 _MAX_STEPS = 60
 _TARGET_SCATTER = 1e-6
 _STALLED_GAIN = 1e-4
@@ -38,7 +33,7 @@ FIT = np.dtype(
         ("gram", "f8", (8, 8)),
         ("factor", "f8", (8, 8)),
         ("step", "f8", 8),
-        ("trial", "f8", 8),
+        ("trial", "f8", len(MACROMODEL)),
     ]
 )
 
@@ -51,35 +46,23 @@ def _moved_source(fit: Record, kick_x: Lanes, kick_y: Lanes) -> tuple[Lanes, Lan
     )
 
 
-@inlined
-def _turned(x: Lanes, y: Lanes, angle: Lanes, growth: Lanes) -> tuple[Lanes, Lanes]:
-    """A shear or an ellipticity, to first order."""
-    return x * (1 + growth) - 2 * angle * y, y * (1 + growth) + 2 * angle * x
-
-
 @compiled
 def _differences(fit: Record, bundle: np.ndarray, draw: Record, model: np.ndarray) -> tuple[Lanes, Lanes]:
     """The main deflector's share of the source position, with its derivatives left in `fit.columns`.
 
-    The lanes of two quads hold the model itself, a step in each parameter, and one in ln(the held size).
+    The lanes of two quads hold the model itself, a step in each unknown, and one in ln(the held size).
     """
     x, y = load(bundle, rays.AT_MAIN + rays.X), load(bundle, rays.AT_MAIN + rays.Y)
     a, b = DIFFERENCE_STEP * load(UNIT, 0), DIFFERENCE_STEP * load(UNIT, WIDTH)
     c, d = DIFFERENCE_STEP * load(UNIT, 2 * WIDTH), DIFFERENCE_STEP * load(UNIT, 3 * WIDTH)
-    dx, dy, shape = x - model[1], y - model[2], galaxy_shape(draw, model)
-    e1, e2, cos, sin, terms = double(shape[0]), double(shape[1]), double(shape[2]), double(shape[3]), shape[4]
-    gamma1, gamma2 = shear_components(draw, model)
-    shear_x, shear_y = shear_kick(x, y, double(gamma1), double(gamma2))
+    dx, dy, theta_e = x - model[CENTER_X], y - model[CENTER_Y], model[THETA_E]
+    shape, terms = galaxy_shape(draw, model), series_length(model)
 
-    kick_x, kick_y = galaxy_kick(dx - c, dy - d, model[0] + b, e1, e2, cos, sin, draw, terms)
+    shear_x, shear_y = shear_kick(x, y, double(model[GAMMA1]), double(model[GAMMA2]))
+    kick_x, kick_y = galaxy_kick(dx - c, dy - d, theta_e + b, shape, draw, terms)
     first_x, first_y = _moved_source(fit, kick_x + shear_x, kick_y + shear_y)
-    if draw.ellipticity > 0:
-        (e1, e2), cos, sin = _turned(e1, e2, c, d), cos - c * sin, sin + c * cos
-        shear_x, shear_y = shear_kick(x, y, gamma1 + a, gamma2 + b)
-    else:
-        e1, e2 = e1 + a, e2 + b
-        shear_x, shear_y = _turned(shear_x, shear_y, c, d)
-    kick_x, kick_y = galaxy_kick(dx, dy, double(model[0]), e1, e2, cos, sin, draw, terms)
+    shape, (shear_x, shear_y) = nudged(draw, model, shape, x, y, (a, b, c, d))
+    kick_x, kick_y = galaxy_kick(dx, dy, double(theta_e), shape, draw, terms)
     second_x, second_y = _moved_source(fit, kick_x + shear_x, kick_y + shear_y)
 
     share_x, share_y = first_of_quad(first_x), first_of_quad(first_y)
@@ -108,18 +91,18 @@ def _dot(fit: Record, i: int, j: int) -> float:
 
 @inlined
 def _normal_equations(fit: Record) -> None:
-    for i in range(_FREE + 1):
+    for i in range(UNKNOWNS + 1):
         for j in range(i + 1):
             fit.gram[i, j] = _dot(fit, i, j)
     # Where no exact solution exists, the curvature of the held size's circle is what holds the minimum.
-    fit.gram[_FREE, _FREE] += max(-4 * _dot(fit, 0, _FREE + 1), 0.0)
+    fit.gram[UNKNOWNS, UNKNOWNS] += max(-4 * _dot(fit, 0, UNKNOWNS + 1), 0.0)
 
 
 @inlined
 def _damped_step(fit: Record, damping: float) -> float:
     """Solve by LDLᵀ into `fit.step`, and return the fall in cost that it predicts."""
     lower, step = fit.factor, fit.step
-    for i in range(_FREE):
+    for i in range(UNKNOWNS):
         for j in range(i + 1):
             value = fit.gram[i + 1, j + 1]
             for k in range(j):
@@ -133,9 +116,9 @@ def _damped_step(fit: Record, damping: float) -> float:
             value -= lower[i, k] * step[k]
         step[i] = value
     predicted = 0.0
-    for i in range(_FREE - 1, -1, -1):
+    for i in range(UNKNOWNS - 1, -1, -1):
         value = step[i] * lower[i, i]
-        for k in range(i + 1, _FREE):
+        for k in range(i + 1, UNKNOWNS):
             value -= lower[k, i] * step[k]
         step[i] = value
         predicted += value * (damping * value - fit.gram[i + 1, 0])
@@ -160,22 +143,20 @@ def minimise(fit: Record, bundle: np.ndarray, draw: Record, model: np.ndarray, d
     """Levenberg-Marquardt on `model`, in place. Returns the rms scatter that the linear background predicts."""
     _differences(fit, bundle, draw, model)
     _normal_equations(fit)
-    cost, trial, penalty = fit.gram[0, 0], fit.trial, 2.0
+    cost, trial, penalty = fit.gram[0, 0], fit.trial[:], 2.0
     for _ in range(_MAX_STEPS):
         if cost < 4 * _TARGET_SCATTER**2:
             break
         predicted = _damped_step(fit, damping)
         if predicted < _STALLED_GAIN * cost and damping < cost:
             break
-        for i in range(_FREE):
-            trial[i] = model[i] + fit.step[i]
+        copy(trial, model)
         gain = 0.0
-        if trial[0] > 0 and trial[3] ** 2 + trial[4] ** 2 < MAX_ELLIPTICITY**2:
-            _differences(fit, bundle, draw, trial[:_FREE])
+        if take_step(draw, trial, fit.step):
+            _differences(fit, bundle, draw, trial)
             gain = cost - _dot(fit, 0, 0)
         if gain > 0:
-            for i in range(_FREE):
-                model[i] = trial[i]
+            copy(model, trial)
             _normal_equations(fit)
             cost, penalty = fit.gram[0, 0], 2.0
             damping *= max(0.1, 1 - (2 * gain / predicted - 1) ** 3)  # after Nielsen 1999

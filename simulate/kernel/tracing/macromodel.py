@@ -1,40 +1,38 @@
 """The smooth deflectors, in float64 lanes: a source of 1 pc is resolved by differences of their kicks.
 
 The main deflector is lenstronomy's EPL (Tessore & Metcalf 2015), SHEAR and MULTIPOLE. It is written
-in the complex ellipticity ε = e1 + i·e2, which needs no rotation and no trigonometry. One of ε and
-the shear has its size drawn and its angle solved for, and the other is solved for whole.
+in the complex ellipticity ε = e1 + i·e2, which needs no rotation and no trigonometry.
 """
 
 import math
 
 import numpy as np
 
-from quadpk.simulate.kernel.interface import SERIES_TERMS
+from quadpk.simulate.kernel.interface import CENTER_X, CENTER_Y, E1, E2, POSITION_ANGLE, SERIES_TERMS, THETA_E
 from quadpk.simulate.kernel.simd.elementary import exp, log
 from quadpk.simulate.kernel.simd.lanes import Lanes, Record, compiled, double, inlined, maximum, sqrt
 
-MAX_ELLIPTICITY = 0.8  # an axis ratio of 0.11; the series needs all its terms there
 DIFFERENCE_STEP = 1e-6
 _LOG_SERIES_ERROR = math.log(3e-7)
 
 
-Shape = tuple[float, float, float, float, int]
-
-
-@compiled
-def galaxy_shape(draw: Record, macromodel: np.ndarray) -> Shape:
-    """e1, e2, the major axis's cosine and sine if the axis ratio is drawn, and how many terms the series needs."""
-    if draw.ellipticity > 0:
-        cos, sin = math.cos(macromodel[5]), math.sin(macromodel[5])
-        e1, e2 = draw.ellipticity * (cos * cos - sin * sin), draw.ellipticity * 2 * cos * sin
-    else:
-        e1, e2, cos, sin = macromodel[3], macromodel[4], 1.0, 0.0
-    return e1, e2, cos, sin, _series_length(e1, e2)
+Shape = tuple[Lanes, Lanes, Lanes, Lanes]  # e1, e2, and the major axis's cosine and sine
 
 
 @inlined
-def _series_length(e1: float, e2: float) -> int:
-    log_ellipticity = 0.5 * math.log(e1**2 + e2**2 + 1e-6)
+def galaxy_shape(draw: Record, macromodel: np.ndarray) -> Shape:
+    angle = macromodel[POSITION_ANGLE]  # only the series of multipoles needs it
+    cos, sin = (math.cos(angle), math.sin(angle)) if draw.multipole_terms else (1.0, 0.0)
+    e2, e1 = (
+        macromodel[E2],
+        macromodel[E1],
+    )  # the order decides which products LLVM fuses, and so the last bit
+    return double(e1), double(e2), double(cos), double(sin)
+
+
+@compiled
+def series_length(macromodel: np.ndarray) -> int:
+    log_ellipticity = 0.5 * math.log(macromodel[E1] ** 2 + macromodel[E2] ** 2 + 1e-6)
     return min(int(_LOG_SERIES_ERROR / log_ellipticity) + 1, SERIES_TERMS - 1)
 
 
@@ -67,9 +65,10 @@ def _multipole_kick(
 
 @compiled
 def galaxy_kick(
-    x: Lanes, y: Lanes, theta_e: Lanes, e1: Lanes, e2: Lanes, cos: Lanes, sin: Lanes, draw: Record, terms: int
+    x: Lanes, y: Lanes, theta_e: Lanes, shape: Shape, draw: Record, terms: int
 ) -> tuple[Lanes, Lanes]:
     """The power law and its multipoles, at (x, y) from their centre."""
+    e1, e2, cos, sin = shape
     ellipticity_squared = e1 * e1 + e2 * e2
     wx, wy = x - (e1 * x + e2 * y), y - (e2 * x - e1 * y)  # w = z − ε z̄
     inverse_w2 = 1 / maximum(wx * wx + wy * wy, 1e-20)
@@ -85,16 +84,9 @@ def galaxy_kick(
 
     inverse_r2 = 1 / maximum(x * x + y * y, 1e-20)
     cos2, sin2 = _times(e1, -e2, (x * x - y * y) * inverse_r2, 2 * x * y * inverse_r2)  # × |ε|
-    size = sqrt(inverse_r2) * (draw.a4 / -15) / maximum(ellipticity_squared, 1e-30)
+    size = sqrt(inverse_r2) * (draw.aligned_m4_arcsec / -15) / maximum(ellipticity_squared, 1e-30)
     wave_x, wave_y = _times(x * size, y * size, cos2 * cos2 - sin2 * sin2, -8 * cos2 * sin2)
     return kick_x + wave_x, kick_y + wave_y
-
-
-@inlined
-def shear_components(draw: Record, macromodel: np.ndarray) -> tuple[float, float]:
-    if draw.ellipticity > 0:
-        return macromodel[3], macromodel[4]
-    return draw.shear * math.cos(2 * macromodel[5]), draw.shear * math.sin(2 * macromodel[5])
 
 
 @inlined
@@ -104,14 +96,13 @@ def shear_kick(x: Lanes, y: Lanes, gamma1: Lanes, gamma2: Lanes) -> tuple[Lanes,
 
 @compiled
 def nonlinear_kick(
-    x: Lanes, y: Lanes, plane: Record, draw: Record, macromodel: np.ndarray, shape: Shape
+    x: Lanes, y: Lanes, plane: Record, draw: Record, macromodel: np.ndarray, shape: Shape, terms: int
 ) -> tuple[Lanes, Lanes]:
     """Of the galaxies on `plane`: all that is smooth there but shear and sheet."""
     kick_x = kick_y = double(0)
     if plane.is_main:
-        dx, dy, theta_e = x - macromodel[1], y - macromodel[2], double(macromodel[0])
-        e1, e2, cos, sin = double(shape[0]), double(shape[1]), double(shape[2]), double(shape[3])
-        kick_x, kick_y = galaxy_kick(dx, dy, theta_e, e1, e2, cos, sin, draw, shape[4])
+        dx, dy = x - macromodel[CENTER_X], y - macromodel[CENTER_Y]
+        kick_x, kick_y = galaxy_kick(dx, dy, double(macromodel[THETA_E]), shape, draw, terms)
     for satellite in range(draw.satellite_count):
         if plane.satellites >> satellite & 1:
             dx, dy = x - draw.satellite_x[satellite], y - draw.satellite_y[satellite]

@@ -10,6 +10,7 @@ plane changes the constants (`absorb_kick`). The solve and the flux integrals bo
 import numpy as np
 
 from quadpk.simulate.kernel.halos import tnfw
+from quadpk.simulate.kernel.interface import GAMMA1, GAMMA2
 from quadpk.simulate.kernel.simd.lanes import (
     WIDTH,
     Lanes,
@@ -29,7 +30,7 @@ from quadpk.simulate.kernel.simd.lanes import (
     true_lanes,
 )
 
-from .macromodel import DIFFERENCE_STEP, galaxy_shape, nonlinear_kick, shear_components, shear_kick
+from .macromodel import DIFFERENCE_STEP, galaxy_shape, nonlinear_kick, series_length, shear_kick
 
 # Rows of a float64 array of lanes: the bundle as it leaves the main plane's halos, then at the source.
 AT_MAIN, AT_SOURCE = 0, 8 * WIDTH
@@ -131,14 +132,15 @@ def _galaxy_sums(
 ) -> tuple[Lanes, Lanes, Lanes, Lanes, Lanes]:
     """Kick and Hessian of a plane's galaxies and shear."""
     near_x, near_y = x + DIFFERENCE_STEP * load(UNIT, WIDTH), y + DIFFERENCE_STEP * load(UNIT, 2 * WIDTH)
-    near_x, near_y = nonlinear_kick(near_x, near_y, plane, draw, macromodel, galaxy_shape(draw, macromodel))
+    shape, terms = galaxy_shape(draw, macromodel), series_length(macromodel)
+    near_x, near_y = nonlinear_kick(near_x, near_y, plane, draw, macromodel, shape, terms)
     kick_x, kick_y = first_of_quad(near_x), first_of_quad(near_y)
     slope_x, slope_y = (near_x - kick_x) * (1 / DIFFERENCE_STEP), (near_y - kick_y) * (1 / DIFFERENCE_STEP)
     xx, xy, yy = second_of_quad(slope_x), third_of_quad(slope_x), third_of_quad(slope_y)
     store(plane.smooth_xx, 0, xx)
     store(plane.smooth_xy, 0, xy)
     store(plane.smooth_yy, 0, yy)
-    gamma1, gamma2 = shear_components(draw, macromodel) if plane.is_main else (0.0, 0.0)
+    gamma1, gamma2 = (macromodel[GAMMA1], macromodel[GAMMA2]) if plane.is_main else (0.0, 0.0)
     shear_x, shear_y = shear_kick(x, y, double(gamma1), double(gamma2))
     return kick_x + shear_x, kick_y + shear_y, xx + gamma1, xy + gamma2, yy - gamma1
 

@@ -4,23 +4,23 @@ import math
 
 import numpy as np
 
-from quadpk.simulate.kernel.interface import MACROMODEL, Outcome
-from quadpk.simulate.kernel.simd.lanes import Record, compiled, inlined
+from quadpk.simulate.kernel.interface import Outcome
+from quadpk.simulate.kernel.simd.lanes import Record, compiled, copy, inlined
 
 from . import rays
 from .least_squares import linearise, minimise
 from .rays import jacobian, retrace, source_scatter, trace
+from .unknowns import complete
 
 EXACT_SCATTER_ARCSEC = 1e-5
-_FREE = len(MACROMODEL)
 _MAX_TRACES = 16
 _COLD_DAMPING, _WARM_DAMPING = 1e-2, 1e-4
 
 
 @inlined
-def copy(target: np.ndarray, source: np.ndarray) -> None:
-    for i in range(len(target)):
-        target[i] = source[i]
+def take_start(draw: Record, model: np.ndarray, start: int) -> None:
+    copy(model, draw.starts[start])
+    complete(draw, model)
 
 
 @compiled
@@ -40,8 +40,9 @@ def _descend(scene: Record, planes: np.ndarray, draw: Record, model: np.ndarray)
             if minimise(scene.fit[0], bundle, draw, trial, _WARM_DAMPING) > 0.99 * scatter:
                 return scatter
         else:  # the step outran the linearisation
-            for i in range(_FREE):
+            for i in range(len(model)):
                 trial[i] = 0.5 * (trial[i] + model[i])
+            complete(draw, trial)
         retrace(scene, planes, draw, trial)
         needs_fit = source_scatter(bundle) < scatter
         if needs_fit:
@@ -61,7 +62,7 @@ def _try_starts(scene: Record, planes: np.ndarray, draw: Record, model: np.ndarr
         if scatter < EXACT_SCATTER_ARCSEC:
             break
         linearise(scene.fit[0], bundle, draw, traced)
-        copy(candidate, draw.starts[start])
+        take_start(draw, candidate, start)
         if minimise(scene.fit[0], bundle, draw, candidate, _COLD_DAMPING) > 0.9 * scatter:
             continue
         retrace(scene, planes, draw, candidate)
