@@ -31,7 +31,7 @@ from quadpk.lenses.measurement import Measurement
 from quadpk.models.halo_model import Q_S_BOX
 from quadpk.plotting import ACCENT, INK, axis_label, new_figure
 from quadpk.settings import available_cores
-from quadpk.simulate.draws.priors import TOLERANCE_IN_SD
+from quadpk.simulate.draws.geometry import TOLERANCE_IN_SD
 from quadpk.theory import spectrum
 
 # Realizations, and the distance below which the authors kept 3500 of them.
