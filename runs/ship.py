@@ -14,9 +14,9 @@ import quadpk
 from quadpk.emulator.shipped import shipped_folder
 from quadpk.emulator.store import save_emulator
 from quadpk.inference.report.halos import SIGHTLINE_FILE
-from quadpk.models.halo_model import LCDM_HALOS, PIVOT_MASS_MSUN
+from quadpk.models.halo_model import LCDM_HALOS
 from quadpk.settings import Physics
-from quadpk.simulate.kernel.halos import tnfw
+from quadpk.simulate.realization import realization
 from quadpk.simulate.simulator import Simulator
 
 LIGHTEST_SHOWN_MSUN = 1e7
@@ -38,23 +38,18 @@ def ship_emulators(run_file, run_folder):
 
 def ship_sightline():
     lens = quadpk.load_lens("HE0435")
-    scene = Simulator(lens, Physics(fixed=LCDM_HALOS)).run(range(1)).scene
+    simulator = Simulator(lens, Physics(fixed=LCDM_HALOS))
+    halo_planes = {plane.z: plane for plane in realization(simulator, 0).planes}
+    traced = simulator.run(range(1)).scene.planes
     halos, rays = [], []
-    for plane in scene.planes[: np.argmax(scene.planes["z"] == lens.z_source) + 1]:
+    for plane in traced[: np.argmax(traced["z"] == lens.z_source) + 1]:
         rays.append([plane["z"], plane["kpc_per_arcsec"], *plane["x"][::4], *plane["y"][::4]])
-        own = scene.halos[:, plane["first_halo"] : plane["end_halo"]].astype(float)
-        tau = own[tnfw.TAU]
-        bound = (
-            own[tnfw.STRENGTH]
-            / own[tnfw.INVERSE_SCALE] ** 2
-            * ((tau**2 - 1) * np.log(tau) + tau * np.pi - tau**2 - 1)
-        )
-        masses_msun = PIVOT_MASS_MSUN * bound / plane["pivot_strength"]
-        halos += [
-            [plane["z"], x, y, plane["kpc_per_arcsec"], mass]
-            for x, y, mass in zip(own[tnfw.X], own[tnfw.Y], masses_msun)
-            if mass > LIGHTEST_SHOWN_MSUN
-        ]
+        if own := halo_planes.get(plane["z"]):
+            halos += [
+                [own.z, x, y, plane["kpc_per_arcsec"], mass]
+                for (x, y), mass in zip(own.halos[:, :2], own.bound_mass_msun)
+                if mass > LIGHTEST_SHOWN_MSUN
+            ]
     np.savez_compressed(
         SIGHTLINE_FILE, halos=np.float32(halos), rays=np.float32(rays), z_lens=np.float32(lens.z_lens)
     )

@@ -15,7 +15,7 @@ from quadpk.simulate.kernel.interface import RESULT
 from .compiling import ensure_cached
 from .scene import new_scene
 
-MAX_HALOS = 15_000_000  # 44 bytes each
+MAX_HALOS = 15_000_000  # 44 bytes each, and 40 more while their properties are kept
 _FIRST_CAPACITY = 100_000
 _memory = threading.local()  # one scene for each thread, whatever the lens
 
@@ -28,16 +28,22 @@ class Batch(NamedTuple):
 
 
 def run_batch(
-    priors: Priors, distances: np.ndarray, rows: range | np.ndarray, given: Columns | None = None
+    priors: Priors,
+    distances: np.ndarray,
+    rows: range | np.ndarray,
+    given: Columns | None = None,
+    *,
+    keeps_drawn: bool = False,
 ) -> Batch:
-    """Images are in the lens file's order."""
+    """Images are in the lens file's order. `keeps_drawn` leaves the halos' properties in the scene."""
     ensure_cached()
     lens, (columns, draws) = priors.lens, priors.draw(rows, given)
     tables = priors.model.tables(columns)
     results, done = np.zeros(len(rows), RESULT), 0
     scene = getattr(_memory, "scene", None) or new_scene(_FIRST_CAPACITY)
     while True:
-        done += realize(scene, distances, draws[done:], *(table[done:] for table in tables), results[done:])
+        rest = [array[done:] for array in (draws, *tables, results)]
+        done += realize(scene, distances, *rest, keeps_drawn)
         if done == len(rows):
             break
         needed = int(results["halo_count"][done])

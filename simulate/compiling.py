@@ -35,7 +35,7 @@ keep_between_runs(realize, kernel_key())  # on import, so that the key is that o
 
 def _no_rows() -> tuple[Any, ...]:
     tables = [np.zeros((0,) * dimensions, np.float32) for dimensions in (3, 3, 2)]
-    return new_scene(0), np.zeros((0, 0)), np.zeros(0, DRAW), *tables, np.zeros(0, RESULT)
+    return new_scene(0), np.zeros((0, 0)), np.zeros(0, DRAW), *tables, np.zeros(0, RESULT), False
 
 
 def fill_cache() -> None:

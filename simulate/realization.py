@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from quadpk.banks.bank import SIMULATOR_VERSION, Bank
 from quadpk.errors import QuadpkError
 from quadpk.theory.families import Family
@@ -20,7 +22,7 @@ class Realization(Sightline):
         return lens_model(self)
 
 
-def realization(simulator: Simulator, row: int) -> Realization:
+def realization(simulator: Simulator, row: int | np.ndarray) -> Realization:
     return Realization.simulated(simulator.lens, simulator.priors, simulator.distances, row)
 
 

@@ -9,8 +9,9 @@ from quadpk.simulate.kernel.constants import MASS_NODES_MSUN, MAX_SATELLITES
 from quadpk.simulate.kernel.entry import Scene
 from quadpk.simulate.kernel.flux.beam import DEFLECTOR, IMAGE, MAX_DEFLECTORS
 from quadpk.simulate.kernel.flux.quadrature import BATCH, FRAME, MAX_TILES
-from quadpk.simulate.kernel.halos import tnfw
-from quadpk.simulate.kernel.halos.population import GROUP, INFALL_KNOTS
+from quadpk.simulate.kernel.halos import drawn, tnfw
+from quadpk.simulate.kernel.halos.abundance import GROUP
+from quadpk.simulate.kernel.halos.subhalos import INFALL_KNOTS
 from quadpk.simulate.kernel.interface import MACROMODEL
 from quadpk.simulate.kernel.simd.lanes import WIDTH
 from quadpk.simulate.kernel.simd.randomness import STREAM
@@ -33,13 +34,14 @@ def new_scene(halo_capacity: int) -> Scene:
         (halo_capacity + planes * WIDTH) // 1024 * 1024 + 1024 + 9 * WIDTH
     )  # keeps the rows out of each other's cache sets
     return Scene(
+        drawn=_aligned((drawn.PROPERTIES, columns), np.float32),  # pages that are never touched cost nothing
         halos=_aligned((tnfw.HALO_FIELDS, columns), np.float32),
         convergences=_aligned(4 * columns, np.float32),
         planes=_aligned(planes, PLANE),
         smooth_planes=_aligned(MAX_SATELLITES + 2, PLANE),
         bundle=_aligned(rays.BUNDLE_SIZE, np.float64),
         groups=_aligned(planes, GROUP),
-        stream=_aligned(1, STREAM),
+        streams=_aligned(1, STREAM),
         infall_quartic=np.zeros((INFALL_KNOTS, len(MASS_NODES_MSUN)), np.float32),
         fit=_aligned(1, FIT),
         models=np.zeros((3, len(MACROMODEL))),
@@ -50,7 +52,7 @@ def new_scene(halo_capacity: int) -> Scene:
         tiles=np.zeros((MAX_TILES, 4)),
         constants=_aligned(4 * BATCH * WIDTH, np.float32),
         hidden=np.zeros(BATCH),
-        work=_aligned(max(4 * BATCH * WIDTH, 4 * rays.BLOCK), np.float32),
+        work=_aligned(max(4 * BATCH * WIDTH, 4 * rays.BLOCK, drawn.BLOCK), np.float32),
         tile_convergences=_aligned(BATCH * WIDTH, np.float32),
         near_indices=np.zeros(MAX_DEFLECTORS, np.int32),
     )

@@ -24,13 +24,14 @@ from .interface import CENTER_X, CENTER_Y, Outcome
 class Scene(NamedTuple):
     """All the memory that a realization needs. It describes the last one run."""
 
+    drawn: np.ndarray  # whole only if `realize` is told to keep it
     halos: np.ndarray
     convergences: np.ndarray
     planes: np.ndarray
     smooth_planes: np.ndarray
     bundle: np.ndarray
     groups: np.ndarray
-    stream: np.ndarray
+    streams: np.ndarray
     infall_quartic: np.ndarray
     fit: np.ndarray
     models: np.ndarray
@@ -85,6 +86,7 @@ def realize(
     log_c: np.ndarray,
     log_subhalos: np.ndarray,
     results: np.ndarray,
+    keeps_drawn: bool,
 ) -> int:
     """Fill `results` in order. Returns how many it filled: it stops at one with more halos than `scene` holds."""
     planes, laid_for = scene.planes, np.nan
@@ -96,10 +98,9 @@ def realize(
                 draw.z_lens,
             )
         centre_cone(planes, scene.smooth_planes[: solve_without_halos(scene, distances, draw, result)])
-        result.halo_count, had_room = populate(
-            scene, draw, planes, log_field[row], log_c[row], log_subhalos[row], result.cluster_counts
-        )
-        if not had_room:
+        if not populate(
+            scene, draw, planes, log_field[row], log_c[row], log_subhalos[row], result, keeps_drawn
+        ):
             return row
         solve_with_halos(scene, planes, draw, result)
         result.mu[:] = np.nan

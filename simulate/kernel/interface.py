@@ -78,6 +78,7 @@ RESULT = np.dtype(
     [
         ("outcome", "i8"),
         ("halo_count", "i8"),
+        ("subhalo_count", "i8"),
         ("cluster_counts", "i8", 4),
         ("mu", "f8", 4),
         ("macromodel", "f8", len(MACROMODEL)),

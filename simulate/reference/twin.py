@@ -13,6 +13,7 @@ from numpy.polynomial import Chebyshev, Polynomial
 from scipy.optimize import least_squares
 from scipy.special import hyp2f1
 
+from quadpk.simulate.halo_planes import NFW_MASS_AT_SCALE_RADIUS
 from quadpk.simulate.kernel.interface import (
     CENTER_X,
     CENTER_Y,
@@ -28,7 +29,7 @@ from quadpk.simulate.kernel.interface import (
 )
 from quadpk.simulate.kernel.tracing.solve import EXACT_SCATTER_ARCSEC
 from quadpk.simulate.kernel.tracing.unknowns import MAX_FREE_SIZE, SOLVED_FOR, UNKNOWNS, Held
-from quadpk.simulate.sightline import NFW_MASS_AT_SCALE_RADIUS, Sightline
+from quadpk.simulate.sightline import Sightline
 from quadpk.theory.cosmology import PLANCK18
 
 # Positions are complex numbers, x + iy.

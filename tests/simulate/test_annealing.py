@@ -15,12 +15,12 @@ from quadpk.banks.annealed import Annealed, best_weights, load_annealed, useful_
 from quadpk.banks.bank import open_banks
 from quadpk.emulator.training.rows import load_rows
 from quadpk.lenses.measurement import Measurement, effective_sample_size
-from quadpk.models.halo_model import MASS_NODES_MSUN, PIVOT_MASS_MSUN
+from quadpk.models.halo_model import MASS_NODES_MSUN
 from quadpk.settings import Physics
 from quadpk.simulate.annealing import passes as annealing
 from quadpk.simulate.annealing.passes import WALKERS, anneal, is_finished
 from quadpk.simulate.annealing.slices import shifting_halos, slice_step
-from quadpk.simulate.kernel.halos import tnfw
+from quadpk.simulate.realization import realization
 from quadpk.simulate.simulator import Simulator
 
 
@@ -98,11 +98,9 @@ def test_shifted_halos_keep_their_masses_and_stay_uniform_on_the_disc():
 
     def front_plane():
         """Places are in radii of the cone."""
-        scene = found.run(chance).scene
-        plane = scene.planes[np.argmax(scene.planes["is_main"]) - 1]
-        halos = scene.halos[:, plane["first_halo"] : plane["end_halo"]].copy()
-        places = halos[tnfw.X] - plane["axis_x"] + 1j * (halos[tnfw.Y] - plane["axis_y"])
-        return halos[tnfw.INVERSE_SCALE :], places / plane["cone_radius"]
+        row = realization(found, chance)
+        plane = [plane for plane in row.planes if plane.z < row.draw["z_lens"]][-1]
+        return plane.halos[:, 2:], (plane.halos[:, :2] - plane.axis) @ [1, 1j] / row.draw["cone_radius"]
 
     profiles, places = front_plane()
     chance["shifts"][:, 1] = 0.25
@@ -122,25 +120,16 @@ def test_a_move_reaches_all_the_halos_of_its_masses_and_no_others():
     chance = found.priors.chance(range(1))
 
     def field_halos(walkers):
-        """The x of each, and the amplitude of its profile in M☉."""
-        scene = found.run(walkers).scene
-        planes = scene.planes[(scene.planes["volume_mpc3"] > 0) & (scene.planes["is_main"] == 0)]
-        halos = np.hstack([scene.halos[:, plane["first_halo"] : plane["end_halo"]] for plane in planes])
-        pivots = np.repeat(planes["pivot_strength"], planes["end_halo"] - planes["first_halo"])
-        real = halos[tnfw.STRENGTH] > 0
-        tau = halos[tnfw.TAU]
-        amplitude = halos[tnfw.STRENGTH] * ((tau + 1 / tau) / halos[tnfw.INVERSE_SCALE]) ** 2
-        return halos[tnfw.X, real], (PIVOT_MASS_MSUN * amplitude / pivots)[real]
+        """The x and mass of each."""
+        planes = realization(found, walkers).planes
+        return np.hstack([np.array([x.halos[:, 0], x.mass_msun])[:, np.isnan(x.z_infall)] for x in planes])
 
     places, masses = field_halos(chance)
     rng, heavy_bins = np.random.default_rng(0), MASS_NODES_MSUN[:-1] > 0.99e7
     lines = (shifting_halos(heavy_bins, chance, 1.0, rng) for _ in range(100))  # each picks a few sets
     moved = np.any([field_halos(line(np.array([0]), np.array([0.3])))[0] != places for line in lines], 0)
-    # The amplitude is the mass over ln(1 + c) − c/(1 + c), which is between 0.5 and 4.
-    assert moved[masses > 1e7 / 0.5].all()
-    assert (masses > 1e7 / 0.5).sum() > 10
-    assert masses[moved].min() > 1e7 / 4
-    assert np.mean(masses > 1e7 / 4) < 0.4
+    assert_array_equal(moved, masses > 1e7)
+    assert 10 < moved.sum() < 0.4 * len(moved)
 
 
 def test_subhalos_shift_about_the_cones_axis_and_clusters_about_their_images():
@@ -149,15 +138,12 @@ def test_subhalos_shift_about_the_cones_axis_and_clusters_about_their_images():
 
     def main_plane():
         """Each place from its own disc's centre, in that disc's radii."""
-        run = found.run(chance)
-        (plane,), (draw,) = run.scene.planes[run.scene.planes["is_main"] > 0], run.draws
-        halos = run.scene.halos[:, plane["first_halo"] : plane["end_halo"]]
-        places = (halos[tnfw.X] + 1j * halos[tnfw.Y])[halos[tnfw.STRENGTH] > 0]
-        images = np.repeat(draw["image_x"] + 1j * draw["image_y"], run.results["cluster_counts"][0])
-        assert 10 < len(images) < len(places) - 10
-        dark, clusters = np.split(places, [-len(images)])
-        axis = plane["axis_x"] + 1j * plane["axis_y"]
-        return np.r_[(dark - axis) / plane["cone_radius"], (clusters - images) / draw["cluster_radius"]]
+        row = realization(found, chance)
+        (plane,) = [plane for plane in row.planes if plane.z == row.draw["z_lens"]]
+        images = np.repeat(row.draw["image_x"] + 1j * row.draw["image_y"], row.result["cluster_counts"])
+        assert min(len(images), np.isfinite(plane.z_infall).sum()) > 10
+        dark, clusters = (plane.halos[:, :2] - plane.axis) @ [1, 1j], row.clusters[:, :2] @ [1, 1j] - images
+        return np.r_[dark / row.draw["cone_radius"], clusters / row.draw["cluster_radius"]]
 
     places = main_plane()
     chance["shifts"][:, 0], chance["shifts"][:, 1] = 0.3, 0.25

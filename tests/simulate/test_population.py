@@ -1,4 +1,4 @@
-"""The halos that the kernel draws, read back through lenstronomy and compared with colossus."""
+"""The halos that the kernel draws, compared with lenstronomy and colossus."""
 
 import numpy as np
 import pytest
@@ -7,13 +7,15 @@ from colossus.halo.concentration import concentration
 from colossus.lss import mass_function, peaks
 from conftest import LCDM, NO_HALOS, changed
 from lenstronomy.Cosmo.lens_cosmo import LensCosmo
-from numpy.testing import assert_allclose
+from lenstronomy.LensModel.Profiles.tnfw import TNFW
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from quadpk import load_lens
 from quadpk.models.halo_model import LOG_MASS_NODES, PowerLawHalos
 from quadpk.settings import Physics
 from quadpk.simulate.distances import distance_table
+from quadpk.simulate.kernel.halos.drawn import BLOCK
 from quadpk.simulate.realization import realization
 from quadpk.simulate.simulator import Simulator
 from quadpk.theory.cosmology import PLANCK18, Cosmology
@@ -27,8 +29,8 @@ def lens_cosmo(z, z_source, h0=100 * H):
     return LensCosmo(z, z_source, FlatLambdaCDM(h0, 0.3111, Tcmb0=2.7255, Neff=3.046))
 
 
-def physical(plane, z_source=1.69, h0=100 * H):
-    """M200, c and r_t/r_s of a plane's halos."""
+def in_lenstronomy(plane, z_source, h0):
+    """M200, c and r_t/r_s of a plane's halos, as lenstronomy reads their profiles."""
     cosmo, grid = (
         lens_cosmo(plane.z, z_source, h0),
         np.geomspace(0.1, 1e4, 4000),
@@ -36,6 +38,13 @@ def physical(plane, z_source=1.69, h0=100 * H):
     density, scale_mpc, *_ = cosmo.nfw_angle2physical(plane.halos[:, 2], plane.halos[:, 4])
     c = np.interp(density, cosmo.nfw_param.rho0_c(grid, plane.z) * cosmo.h**2, grid)
     return cosmo.nfw_param.M200(scale_mpc, density, c), c, plane.halos[:, 3] / plane.halos[:, 2]
+
+
+def drawn(planes):
+    """M200, c, r_t/r_s and the redshift of infall."""
+    return np.hstack(
+        [[x.mass_msun, x.concentration, x.halos[:, 3] / x.halos[:, 2], x.z_infall] for x in planes]
+    )
 
 
 def plane_at(row, z):
@@ -60,9 +69,8 @@ class OneMass(PowerLawHalos):
 def test_halos_have_lenstronomys_mass_and_concentration_for_any_h0(h0, z):
     simulator = Simulator(load_lens("B1422"), Physics(fixed=NO_HALOS), OneMass())
     simulator.distances = distance_table(Cosmology(h0_km_s_mpc=h0), 3.62)
-    mass, c, tau = np.hstack(
-        [physical(plane_at(realization(simulator, row), z), 3.62, h0) for row in range(100)]
-    )
+    planes = [plane_at(realization(simulator, row), z) for row in range(100)]
+    mass, c, tau = np.hstack([in_lenstronomy(plane, 3.62, h0) for plane in planes])
     assert np.median(mass) == pytest.approx(1e8, rel=2e-3)
     assert stats.kstest(np.log(c / 15), stats.norm(0, 0.2).cdf).pvalue > 1e-3
     enclosed = [np.log1p(x) - x / (1 + x) for x in (tau, c)]
@@ -99,7 +107,8 @@ def test_field_halos_and_their_sheet(planck18, z, law):
 
     counts = np.array([len(plane.halos) for plane in planes])
     assert counts.mean() == pytest.approx(cumulative[-1], abs=4 * np.sqrt(cumulative[-1] / 100))
-    mass, c, _ = np.hstack([physical(plane) for plane in planes])
+    mass, c, _, z_infall = drawn(planes)
+    assert np.isnan(z_infall).all()
     assert stats.kstest(mass, lambda m: np.interp(m, MASSES, cumulative / cumulative[-1])).pvalue > 1e-3
     growth = planck18.growthFactor(z)
     median = (
@@ -127,7 +136,7 @@ def test_subhalos_match_a_plain_draw(planck18):
     }
     simulator = Simulator(LENS, Physics(fixed=fixed))
     planes = [plane_at(realization(simulator, row), 0.45) for row in range(8)]
-    mass, c, tau = np.hstack([physical(plane) for plane in planes])
+    mass, c, tau, z_infall = drawn(planes)
     cosmo, rng = lens_cosmo(0.45, 1.69), np.random.default_rng(0)
     kpc_per_arcsec = 1e3 * cosmo.dd * np.radians(1 / 3600)
     area, slope = np.pi * (3 * 1.172 * kpc_per_arcsec) ** 2, -1.9 + 0.8 * 0.5 + 1
@@ -151,6 +160,9 @@ def test_subhalos_match_a_plain_draw(planck18):
         * rng.lognormal(0, 0.2, len(mass))
     )
     assert stats.ks_2samp(c, plain_c).pvalue > 1e-3
+    assert stats.ks_2samp(z_infall, infall).pvalue > 1e-3
+    own_median = 10**1.27 * sigma_ratio(planck18, mass) ** 0.82 * planck18.growthFactor(z_infall)
+    assert stats.kstest(np.log(c / own_median), stats.norm(0, 0.2).cdf).pvalue > 1e-3
 
     centres, scales = (
         np.concatenate([plane.halos[:, :2] for plane in planes]),
@@ -165,6 +177,35 @@ def test_subhalos_match_a_plain_draw(planck18):
     truncation_kpc = 1.4 * (mass / 1e7) ** (1 / 3) * (np.hypot(projected, depth) / 50) ** (2 / 3)
     size = mass ** (1 / 3)
     assert stats.ks_2samp(tau * scales * kpc_per_arcsec / size, truncation_kpc / size).pvalue > 1e-3
+
+
+def test_each_profile_has_the_mass_and_concentration_that_were_drawn():
+    row = realization(Simulator(LENS, Physics(fixed=LCDM)), 0)
+    assert 0 < np.isnan(plane_at(row, 0.45).z_infall).mean() < 1
+    for plane in (plane_at(row, z) for z in (0.21, 0.45, 1.25)):
+        assert_allclose(in_lenstronomy(plane, 1.69, 100 * H)[:2], drawn([plane])[:2], rtol=2e-3)
+
+
+def test_bound_mass_is_what_lenstronomy_finds_far_away():
+    plane = plane_at(realization(Simulator(LENS, Physics(fixed=LCDM)), 0), 0.45)
+    _, _, scale, truncation, deflection = plane.halos[::20].T
+    distances = 3000 * np.maximum(scale, truncation)
+    kicks = [
+        TNFW().derivatives(r, 0.0, *rest)[0] for r, *rest in zip(distances, scale, deflection, truncation)
+    ]
+    enclosed_msun = np.pi * distances * np.ravel(kicks) * lens_cosmo(0.45, 1.69).sigma_crit_angle
+    assert_allclose(plane.bound_mass_msun[::20], enclosed_msun, rtol=2e-3)
+
+
+def test_keeping_the_properties_changes_no_flux():
+    """With clusters, and more subhalos and field halos than a block holds."""
+    simulator = Simulator(load_lens("jwst/J0248"), Physics(fixed={**LCDM, "delta_alpha": -0.4}))
+    results = simulator.run(range(8)).results
+    assert (results["subhalo_count"] > BLOCK).any()
+    for index, result in enumerate(results):
+        row = realization(simulator, index)
+        assert_array_equal(row.magnifications, result["mu"])
+        assert sum(len(plane.halos) for plane in row.planes) == result["halo_count"]
 
 
 def test_halo_counts_have_variance_equal_to_their_mean():

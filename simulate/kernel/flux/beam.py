@@ -40,7 +40,6 @@ FOLDING_TOLERANCE = 1.5e-5  # the flux error expected of a halo that stays folde
 NEAR_TOLERANCE = 4e-4  # and of a middle halo
 _IMAGE_FORMING_CONVERGENCE = 0.07  # a magnified κ̄ that gives a second image its square in flux
 _BEAM_RADIUS = 2.2  # in σ of the image
-_REACH_IN_EINSTEIN_RADII = 3.0  # a point mass this far from the source adds 1% of the unlensed flux
 # Past these, for one image, the tolerances are raised.
 _MAX_NEAR = 1000
 MAX_DEFLECTORS = 16384
@@ -136,17 +135,6 @@ def select_deflectors(scene: Record, planes: np.ndarray) -> None:
             return
 
 
-@inlined
-def _profile(halos: np.ndarray, halo: int) -> tuple[Lanes, Lanes, Lanes, Lanes, Lanes]:
-    return (
-        single(halos[tnfw.INVERSE_SCALE, halo]),
-        single(halos[tnfw.TAU, halo]),
-        single(halos[tnfw.INVERSE_TAU, halo]),
-        single(halos[tnfw.LOG_TAU, halo]),
-        single(halos[tnfw.STRENGTH, halo]),
-    )
-
-
 @compiled
 def anchor_deflectors(scene: Record, planes: np.ndarray, draw: Record, model: np.ndarray, image: int) -> bool:
     """Record what the linear response already holds of each. Returns whether any could split the image."""
@@ -167,21 +155,16 @@ def anchor_deflectors(scene: Record, planes: np.ndarray, draw: Record, model: np
             near.yy = plane.smooth_yy[4 * image]
             continue
         near.dx, near.dy = x - halos[tnfw.X, halo], y - halos[tnfw.Y, halo]
-        mean, radial = tnfw.mean_convergence(single(near.dx**2 + near.dy**2), *_profile(halos, halo))
+        mean, radial = tnfw.mean_convergence(single(near.dx**2 + near.dy**2), *tnfw.profile(halos, halo))
         xx, xy, yy = tnfw.hessian(single(near.dx), single(near.dy), mean, radial)
         near.xx, near.xy, near.yy = lane(xx, 0), lane(xy, 0), lane(yy, 0)
         near.kick_x, near.kick_y = lane(mean, 0) * near.dx, lane(mean, 0) * near.dy
         if not near.is_near:
             continue
-        tau, scale = halos[tnfw.TAU, halo], 1 / halos[tnfw.INVERSE_SCALE, halo]
-        four_kappa = plane.lever * halos[tnfw.STRENGTH, halo] * (tau + halos[tnfw.INVERSE_TAU, halo]) ** 2
         stretch = _stretch_on(plane, images.stretch[image])
-        near.steepness = 2.5 * four_kappa  # κ̄ at a hundredth of r_s
+        near.steepness = tnfw.steepest_throw(halos, halo, plane.lever)
         if near.steepness * stretch > 1:
-            einstein_radius = scale * math.sqrt(four_kappa * max(halos[tnfw.LOG_TAU, halo], 1.0))
-            near.reach = min(
-                0.4 * four_kappa * scale * tau / (1 + tau), _REACH_IN_EINSTEIN_RADII * einstein_radius
-            )
+            near.reach = tnfw.farthest_throw(halos, halo, plane.lever)
             splits |= math.hypot(near.dx, near.dy) < 1.5 * stretch * (near.reach + 4 * images.extent[image])
     return splits
 
@@ -245,7 +228,7 @@ def _pass_halo(scene: Record, near: Record, tiles: int) -> None:
         store(means, tile * WIDTH, squared)
         if reach > 0 and true_lanes(squared < 0.25 * maximum(_first_corner(squared), _last_corner(squared))):
             scene.hidden[tile] += min(reach, near.steepness * math.sqrt(largest(squared)))
-    profile = _profile(scene.halos, near.halo)
+    profile = tnfw.profile(scene.halos, near.halo)
     for tile in range(tiles):
         store(means, tile * WIDTH, tnfw.mean_convergence(load(means, tile * WIDTH), *profile)[0])
     anchor_x, anchor_y = single(near.kick_x), single(near.kick_y)

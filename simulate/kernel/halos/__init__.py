@@ -1,1 +1,1 @@
-"""Drawing halos, and their lensing profile."""
+"""Drawing halos' properties, and packing them into a lensing profile."""

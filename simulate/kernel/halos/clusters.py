@@ -1,8 +1,4 @@
-"""Globular clusters: point masses on the lens's plane, about each image.
-
-To the tracer each is a halo with r_t = r_s, a hundred times smaller than its Einstein radius. All
-but 0.02% of its mass lies within that radius.
-"""
+"""Globular clusters: point masses on the lens's plane, about each image."""
 
 import math
 
@@ -10,24 +6,11 @@ import numpy as np
 
 from quadpk.simulate.kernel.constants import PIVOT_MASS_MSUN
 from quadpk.simulate.kernel.simd.elementary import exp, normal_quantile
-from quadpk.simulate.kernel.simd.lanes import (
-    LANE_INDEX,
-    WIDTH,
-    Record,
-    compiled,
-    integer,
-    load,
-    single,
-    sqrt,
-    store,
-    where,
-)
+from quadpk.simulate.kernel.simd.lanes import LANE_INDEX, WIDTH, Record, compiled, integer, load, store, where
 from quadpk.simulate.kernel.simd.randomness import disc_lanes, poisson, uniform_lanes
 
-from . import tnfw
+from .drawn import POINT_STRENGTH, X, Y
 
-SCALE_OVER_EINSTEIN_RADIUS = 0.01
-_STRENGTH = 1 / (SCALE_OVER_EINSTEIN_RADIUS**2 * (np.pi - 2))
 _LN10, _LOG_PIVOT = math.log(10), math.log(PIVOT_MASS_MSUN)
 
 
@@ -46,9 +29,9 @@ def count_clusters(stream: Record, draw: Record, plane: Record, counts: np.ndarr
 
 @compiled
 def draw_clusters(
-    stream: Record, draw: Record, plane: Record, counts: np.ndarray, halos: np.ndarray, first: int
+    stream: Record, draw: Record, plane: Record, counts: np.ndarray, drawn: np.ndarray, first: int
 ) -> int:
-    """Fill the columns of `halos` from `first`, and return their end. Those just past it have no strength."""
+    """Fill the columns of `drawn` from `first`, and return their end. Those just past it have no strength."""
     light_bins = integer(load(LANE_INDEX, 0)) & 3  # they shift with the lightest halos
     for image in range(4):
         end = first + counts[image]
@@ -58,13 +41,9 @@ def draw_clusters(
             log10_mass = draw.cluster_log10_mass + draw.cluster_log10_mass_sd * normal_quantile(
                 uniform_lanes(stream)
             )
-            einstein_radius = sqrt(plane.pivot_strength * exp(_LN10 * log10_mass - _LOG_PIVOT))
-            store(halos[tnfw.X], start, draw.image_x[image] + radius * cos)
-            store(halos[tnfw.Y], start, draw.image_y[image] + radius * sin)
-            store(halos[tnfw.INVERSE_SCALE], start, 1 / (SCALE_OVER_EINSTEIN_RADIUS * einstein_radius))
-            store(halos[tnfw.TAU], start, single(1))
-            store(halos[tnfw.INVERSE_TAU], start, single(1))
-            store(halos[tnfw.LOG_TAU], start, single(0))
-            store(halos[tnfw.STRENGTH], start, where(load(LANE_INDEX, 0) < end - start, single(_STRENGTH), 0))
+            strength = plane.pivot_strength * exp(_LN10 * log10_mass - _LOG_PIVOT)
+            store(drawn[X], start, draw.image_x[image] + radius * cos)
+            store(drawn[Y], start, draw.image_y[image] + radius * sin)
+            store(drawn[POINT_STRENGTH], start, where(load(LANE_INDEX, 0) < end - start, strength, 0))
         first = end
     return first

@@ -9,6 +9,8 @@ Below x = 1 the bracket is a difference of large logarithms. There it is written
 g + δ·L − ln(1 + δ/2), with δ = S/τ − 1 and g = F + ln(x/2), whose terms are all of order x².
 """
 
+import math
+
 import numpy as np
 
 from quadpk.simulate.kernel.simd.elementary import approximation, log, log1p
@@ -18,18 +20,20 @@ from quadpk.simulate.kernel.simd.lanes import (
     maximum,
     minimum,
     polynomial,
+    single,
     sqrt,
     true_lanes,
     where,
 )
 
-# A halo is one column of a float32 array with these rows. Angles are in arcsec.
+# A packed halo is one column of a float32 array with these rows. Angles are in arcsec.
 X, Y, INVERSE_SCALE, TAU, INVERSE_TAU, LOG_TAU, STRENGTH = range(7)
 HALO_FIELDS = 7
 
 # Any Hessian serves as the point of a linearisation, and an enormous one would swamp float32 sums.
 _HESSIAN_CAP = 100.0
 _SMALLEST_DISTANCE_ARCSEC = 1e-8
+_REACH_IN_EINSTEIN_RADII = 3.0  # a point mass this far from the source adds 1% of the unlensed flux
 
 
 def _outer_target(y: np.ndarray) -> np.ndarray:
@@ -98,3 +102,38 @@ def hessian(dx: Lanes, dy: Lanes, mean: Lanes, radial: Lanes) -> tuple[Lanes, La
     """xx, xy and yy at offset (dx, dy), from the two results of `mean_convergence`."""
     isotropic = minimum(mean, _HESSIAN_CAP)
     return isotropic + radial * dx * dx, radial * dx * dy, isotropic + radial * dy * dy
+
+
+@inlined
+def profile(halos: np.ndarray, halo: int) -> tuple[Lanes, Lanes, Lanes, Lanes, Lanes]:
+    """One halo in every lane, as `mean_convergence` takes it."""
+    return (
+        single(halos[INVERSE_SCALE, halo]),
+        single(halos[TAU, halo]),
+        single(halos[INVERSE_TAU, halo]),
+        single(halos[LOG_TAU, halo]),
+        single(halos[STRENGTH, halo]),
+    )
+
+
+@inlined
+def _four_kappa_s(halos: np.ndarray, halo: int, lever: float) -> float:
+    return lever * halos[STRENGTH, halo] * (halos[TAU, halo] + halos[INVERSE_TAU, halo]) ** 2
+
+
+@inlined
+def steepest_throw(halos: np.ndarray, halo: int, lever: float) -> float:
+    """How far it moves a ray on the source plane, for each arcsec from its centre: κ̄ at a hundredth of r_s."""
+    return 2.5 * _four_kappa_s(halos, halo, lever)
+
+
+@inlined
+def farthest_throw(halos: np.ndarray, halo: int, lever: float) -> float:
+    """How far it can move a ray that carries any light, in arcsec on the source plane."""
+    four_kappa, tau, scale = (
+        _four_kappa_s(halos, halo, lever),
+        halos[TAU, halo],
+        1 / halos[INVERSE_SCALE, halo],
+    )
+    einstein_radius = scale * math.sqrt(four_kappa * max(halos[LOG_TAU, halo], 1.0))
+    return min(0.4 * four_kappa * scale * tau / (1 + tau), _REACH_IN_EINSTEIN_RADII * einstein_radius)

@@ -10,7 +10,7 @@ from quadpk.simulate.kernel.simd.lanes import Record, compiled, copy, inlined
 from . import rays
 from .least_squares import linearise, minimise
 from .rays import jacobian, retrace, source_scatter, trace
-from .unknowns import complete
+from .unknowns import set_free_size_and_angle, set_held_components
 
 EXACT_SCATTER_ARCSEC = 1e-5
 _MAX_TRACES = 16
@@ -20,7 +20,7 @@ _COLD_DAMPING, _WARM_DAMPING = 1e-2, 1e-4
 @inlined
 def take_start(draw: Record, model: np.ndarray, start: int) -> None:
     copy(model, draw.starts[start])
-    complete(draw, model)
+    set_held_components(draw, model)
 
 
 @compiled
@@ -42,7 +42,7 @@ def _descend(scene: Record, planes: np.ndarray, draw: Record, model: np.ndarray)
         else:  # the step outran the linearisation
             for i in range(len(model)):
                 trial[i] = 0.5 * (trial[i] + model[i])
-            complete(draw, trial)
+            set_held_components(draw, trial)
         retrace(scene, planes, draw, trial)
         needs_fit = source_scatter(bundle) < scatter
         if needs_fit:
@@ -80,7 +80,11 @@ def _try_starts(scene: Record, planes: np.ndarray, draw: Record, model: np.ndarr
 def solve_macromodel(scene: Record, planes: np.ndarray, draw: Record, model: np.ndarray, warm: bool) -> float:
     """Solve for `model` in place, from itself first if `warm`. Returns the rms source-plane scatter."""
     trace(scene, planes, draw, model, draw.image_x, draw.image_y)
-    return _try_starts(scene, planes, draw, model, _descend(scene, planes, draw, model) if warm else np.inf)
+    scatter = _try_starts(
+        scene, planes, draw, model, _descend(scene, planes, draw, model) if warm else np.inf
+    )
+    set_free_size_and_angle(draw, model)
+    return scatter
 
 
 @compiled

@@ -49,15 +49,22 @@ def _size_and_angle(first: float, second: float) -> tuple[float, float]:
 
 
 @compiled
-def complete(draw: Record, model: np.ndarray) -> None:
-    """Set the parameters that follow from the unknowns and the held size."""
+def set_held_components(draw: Record, model: np.ndarray) -> None:
+    """From its size and angle."""
     if draw.held == Held.ELLIPTICITY.value:
         cos, sin, size = math.cos(model[POSITION_ANGLE]), math.sin(model[POSITION_ANGLE]), model[ELLIPTICITY]
         model[E1], model[E2] = size * (cos * cos - sin * sin), size * 2 * cos * sin
-        model[SHEAR], model[SHEAR_ANGLE] = _size_and_angle(model[GAMMA1], model[GAMMA2])
     else:
         angle, size = 2 * model[SHEAR_ANGLE], model[SHEAR]
         model[GAMMA1], model[GAMMA2] = size * math.cos(angle), size * math.sin(angle)
+
+
+@inlined
+def set_free_size_and_angle(draw: Record, model: np.ndarray) -> None:
+    """No ray needs them, so they wait until the solve ends."""
+    if draw.held == Held.ELLIPTICITY.value:
+        model[SHEAR], model[SHEAR_ANGLE] = _size_and_angle(model[GAMMA1], model[GAMMA2])
+    else:
         model[ELLIPTICITY], model[POSITION_ANGLE] = _size_and_angle(model[E1], model[E2])
 
 
@@ -67,7 +74,7 @@ def take_step(draw: Record, model: np.ndarray, step: np.ndarray) -> bool:
     unknowns = SOLVED_FOR[draw.held]
     for i in range(UNKNOWNS):
         model[unknowns[i]] += step[i]
-    complete(draw, model)
+    set_held_components(draw, model)
     return model[THETA_E] > 0 and model[unknowns[3]] ** 2 + model[unknowns[4]] ** 2 < MAX_FREE_SIZE**2
 
 

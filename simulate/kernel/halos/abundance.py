@@ -1,0 +1,122 @@
+"""How many halos each plane has, and their masses, which are drawn by inverting the cumulative count exactly."""
+
+import math
+
+import numpy as np
+
+from quadpk.simulate.kernel.constants import LOG_MASS_NODES, LOG_MASS_STEP
+from quadpk.simulate.kernel.simd.elementary import exp, log1p
+from quadpk.simulate.kernel.simd.lanes import (
+    LANE_INDEX,
+    WIDTH,
+    Lanes,
+    Record,
+    compiled,
+    inlined,
+    integer,
+    load,
+    look_up,
+    maximum,
+    minimum,
+    shuffler,
+    single,
+    store,
+    total,
+    where,
+)
+from quadpk.simulate.kernel.simd.randomness import poisson, uniform_lanes
+
+from .drawn import MASS_NODE, POINT_STRENGTH, R200
+from .tables import at_redshift
+
+_LIGHTEST = float(LOG_MASS_NODES[0])
+_BIN_MASS = np.exp(LOG_MASS_NODES[:-1]).astype(np.float32)
+_ahead_1, _ahead_2, _ahead_4, _ahead_8 = (
+    shuffler(np.minimum(np.arange(WIDTH) + n, WIDTH)) for n in (1, 2, 4, 8)
+)
+
+# A plane's field halos, or the subhalos. `heavier` is the expected count from each mass bin upward.
+GROUP = np.dtype(
+    [
+        *[(name, "f4", WIDTH) for name in ("heavier", "growth_per_halo", "inverse_rise")],
+        *[(name, "i8") for name in ("plane", "holds_subhalos", "count")],
+        ("padding", "i8", 5),
+    ]
+)
+
+
+@inlined
+def _growth(rise: Lanes) -> tuple[Lanes, Lanes]:
+    rise = where(abs(rise) < 1e-3, 1e-3, rise)  # a flat bin is 0/0
+    return 1 / rise, exp(rise) - 1
+
+
+@inlined
+def _tabulate(group: Record, density: Lanes, rise: Lanes) -> float:
+    """From dN/d ln m at each bin's start, and its logarithm's rise. Returns the expected mass, in pivots."""
+    inverse_rise, growth = _growth(rise)
+    inverse_mass_rise, mass_growth = _growth(rise + LOG_MASS_STEP)
+    heavier = counts = density * LOG_MASS_STEP * growth * inverse_rise
+    heavier += _ahead_1(heavier)
+    heavier += _ahead_2(heavier)
+    heavier += _ahead_4(heavier)
+    store(group.heavier, 0, heavier + _ahead_8(heavier))
+    store(group.growth_per_halo, 0, growth / maximum(counts, 1e-30))
+    store(group.inverse_rise, 0, inverse_rise)
+    return LOG_MASS_STEP * total(density * load(_BIN_MASS, 0) * mass_growth * inverse_mass_rise)
+
+
+@compiled
+def count_halos(
+    scene: Record,
+    stream: Record,
+    draw: Record,
+    planes: np.ndarray,
+    log_field: np.ndarray,
+    log_subhalos: np.ndarray,
+) -> int:
+    """Set the sheets, and list the groups of halos with their sizes. Returns how many groups there are."""
+    count = 0
+    for index, plane in enumerate(planes):
+        plane.sheet, plane.is_summed = 0.0, False
+        for holds_subhalos in range((plane.volume_mpc3 > 0) + plane.is_main):
+            if holds_subhalos:
+                left = load(log_subhalos, 0)
+                rise = load(log_subhalos, 1) - left
+                size = (
+                    np.pi * (plane.cone_radius * plane.kpc_per_arcsec) ** 2 * math.exp(draw.log_subhalo_scale)
+                )
+            else:
+                left, rise = at_redshift(log_field, plane.table_position)
+                size = plane.volume_mpc3 * (1 + draw.two_halo_boost * plane.is_main)
+            group = scene.groups[count]
+            group.plane, group.holds_subhalos, count = index, holds_subhalos, count + 1
+            plane.sheet += (
+                _tabulate(group, exp(left) * size, rise) * plane.pivot_strength / plane.cone_radius**2
+            )
+    for group in scene.groups[:count]:
+        group.count = poisson(stream, np.float64(group.heavier[0]))
+    return count
+
+
+@inlined
+def draw_masses(stream: Record, group: Record, drawn: np.ndarray, first: int, end: int) -> None:
+    heavier = load(group.heavier, 0)
+    for start in range(first, end, WIDTH):
+        rank = uniform_lanes(stream) * group.heavier[0]
+        index = integer(where(rank < group.heavier[8], single(8), 0))
+        for stride in (4, 2, 1):
+            index = where(rank < look_up(heavier, index + stride), index + stride, index)
+        within = (look_up(heavier, index) - rank) * look_up(load(group.growth_per_halo, 0), index)
+        share = log1p(maximum(within, -0.999999)) * look_up(load(group.inverse_rise, 0), index)
+        store(drawn[MASS_NODE], start, single(index) + minimum(share, 0.99999))
+
+
+@inlined
+def set_sizes(plane: Record, drawn: np.ndarray, first: int, end: int) -> None:
+    """What the masses come to on this plane."""
+    for start in range(first, end, WIDTH):
+        size = exp(load(drawn[MASS_NODE], start) * (LOG_MASS_STEP / 3) + _LIGHTEST / 3)  # in the pivot's r200
+        pivot_strength = where(load(LANE_INDEX, 0) < end - start, single(plane.pivot_strength), 0)
+        store(drawn[R200], start, size * plane.pivot_r200)
+        store(drawn[POINT_STRENGTH], start, size * size * size * pivot_strength)
