@@ -8,8 +8,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numba import njit
-from numpy.polynomial import Chebyshev, Polynomial
 from scipy.optimize import least_squares
 from scipy.special import hyp2f1
 
@@ -40,71 +38,37 @@ _FORMS = {
     Held.SHEAR: (GAMMA1, GAMMA2, SHEAR, SHEAR_ANGLE),
 }
 
-# LLVM vectorises neither log nor arctan, so both are written out here, to 10⁻¹³.
-_ARCTAN = (
-    Chebyshev.interpolate(lambda w: hyp2f1(0.5, 1, 1.5, -w), 19, [-0.2, 1]).convert(kind=Polynomial).coef
-)
-_ARTANH = 1 / np.arange(1.0, 20, 2)
-_SERIES_STARTS_AT_X = 0.7
-_inlined = njit(forceinline=True, fastmath={"contract"}, error_model="numpy")
+_PAIRS_AT_ONCE = 8192  # of a halo and a ray, so that the arrays stay in cache
 
 
-@_inlined
-def _horner(coefficients: np.ndarray, first: int, x: float) -> float:
-    """Ten terms, from `first`. A longer loop would not be unrolled, and so not vectorised."""
-    value = 0.0
-    for k in range(10):
-        value = value * x + coefficients[first + 9 - k]
-    return value
+def _nfw_function(x: np.ndarray) -> np.ndarray:
+    """F(x), in forms that do not cancel near x = 1."""
+    root = np.maximum(np.sqrt(abs(x**2 - 1)), 1e-30)
+    angle = np.arctan(root)
+    inside = x < 1
+    angle[inside] = np.arcsinh(root[inside] / x[inside])
+    return angle / root
 
 
-@_inlined
-def _log(x: float) -> float:
-    bits = np.float64(x).view(np.int64)
-    exponent = (bits - 0x3FE6A09E667F3BCD) >> 52  # the bits of √½
-    mantissa = np.int64(bits - (exponent << 52)).view(np.float64)
-    s = (mantissa - 1) / (mantissa + 1)
-    return exponent * np.log(2) + 2 * s * _horner(_ARTANH, 0, s * s)
-
-
-@njit(nogil=True, fastmath={"contract"}, error_model="numpy")
-def _halo_deflections(ray_x: np.ndarray, ray_y: np.ndarray, halos: np.ndarray) -> np.ndarray:
-    """Baltz, Marshall & Oguri 2009, equation A.7."""
-    alpha_x, alpha_y, x, f = (
-        np.zeros(len(ray_x)),
-        np.zeros(len(ray_x)),
-        np.empty(len(ray_x)),
-        np.empty(len(ray_x)),
+def _projected_mass(x: np.ndarray, tau: np.ndarray) -> np.ndarray:
+    """Within x = r/r_s, in units of 4π ρ_s r_s³ τ²/(τ² + 1)². Baltz, Marshall & Oguri 2009, equation A.7."""
+    s = np.sqrt(tau**2 + x**2)
+    return (
+        (tau**2 - 1 + 2 * x**2) * _nfw_function(x)
+        + (tau * np.pi + (tau**2 - 1) * np.log(tau))
+        + s * ((tau - 1 / tau) * np.log(x / (s + tau)) - np.pi)
     )
-    for h in range(len(halos)):
-        centre_x, centre_y, scale, tau = halos[h, 0], halos[h, 1], halos[h, 2], halos[h, 3] / halos[h, 2]
-        amplitude = halos[h, 4] / (NFW_MASS_AT_SCALE_RADIUS * scale) * tau**2 / (tau**2 + 1) ** 2
-        constant, inverse_scale, inside = tau * np.pi + (tau**2 - 1) * _log(tau), 1 / scale, 0
-        for i in range(len(x)):
-            distance = np.sqrt((ray_x[i] - centre_x) ** 2 + (ray_y[i] - centre_y) ** 2)
-            x[i] = max(distance * inverse_scale, 1e-5 * min(tau, 1.0))
-            reciprocal = 1 / (1 + x[i])
-            w = (x[i] - 1) * reciprocal
-            w2 = w * w
-            w10 = w2 * w2 * (w2 * w2) * w2
-            f[i] = 2 * reciprocal * (_horner(_ARCTAN, 0, w) + w10 * _horner(_ARCTAN, 10, w))
-            inside += x[i] < _SERIES_STARTS_AT_X
-        if inside:
-            for i in range(len(x)):
-                root = np.sqrt(abs(1 - x[i] ** 2))
-                closed = _log((1 + root) / x[i]) / root
-                f[i] = closed if x[i] < _SERIES_STARTS_AT_X else f[i]
-        for i in range(len(x)):
-            s = np.sqrt(tau**2 + x[i] ** 2)
-            mass = (
-                (tau**2 - 1 + 2 * x[i] ** 2) * f[i]
-                + constant
-                + s * ((tau - 1 / tau) * _log(x[i] / (s + tau)) - np.pi)
-            )
-            mean = amplitude * mass / x[i] ** 2
-            alpha_x[i] += mean * (ray_x[i] - centre_x)
-            alpha_y[i] += mean * (ray_y[i] - centre_y)
-    return alpha_x + 1j * alpha_y
+
+
+def _halo_deflection(theta: np.ndarray, halos: np.ndarray) -> np.ndarray:
+    deflection, step = np.zeros_like(theta), max(_PAIRS_AT_ONCE // max(len(theta), 1), 1)
+    for first in range(0, len(halos), step):
+        centre_x, centre_y, scale, truncation, alpha_rs = halos[first : first + step].T[..., None]
+        offset, tau = theta - (centre_x + 1j * centre_y), truncation / scale
+        x = np.maximum(abs(offset) / scale, 1e-5 * np.minimum(tau, 1))
+        amplitude = alpha_rs / (NFW_MASS_AT_SCALE_RADIUS * scale) * (tau / (tau**2 + 1)) ** 2
+        deflection += (amplitude * _projected_mass(x, tau) / x**2 * offset).sum(axis=0)
+    return deflection
 
 
 def galaxy_centre(macromodel: np.ndarray) -> Any:
@@ -161,7 +125,7 @@ class TooMuchWorkError(Exception):
 
 class Reference:
     def __init__(self, realization: Sightline, most_pairs: float = np.inf) -> None:
-        """`most_pairs` limits the work, in halos times rays; 10⁹ take about two seconds."""
+        """`most_pairs` limits the work, in halos times rays; 10⁹ take about 15 seconds."""
         self._rays_left = most_pairs / max(realization.result["halo_count"], 1)
         self._row, self._draw = realization, realization.draw
         draw = self._draw
@@ -187,7 +151,7 @@ class Reference:
                 else np.zeros_like(angle)
             )
             if (plane := self._halo_planes.get(z)) and (len(plane.halos) or abs(plane.sheet_kappa) > 1e-15):
-                reduced += _halo_deflections(angle.real.copy(), angle.imag.copy(), plane.halos)
+                reduced += _halo_deflection(angle, plane.halos)
                 reduced += plane.sheet_kappa * (angle - complex(*plane.axis))
             for i in self._satellites:
                 if draw["satellite_z"][i] == z:

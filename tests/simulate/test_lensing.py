@@ -106,6 +106,7 @@ def test_an_inexact_solve_counts_only_if_its_true_images_are_close():
     assert np.isnan(default["mu_1"][~default["solved"]]).all()
 
 
+@pytest.mark.slow
 def test_the_same_rows_are_solved_as_by_scipy():
     simulator = Simulator(load_lens("PG1115"), Physics(fixed={**FEW_HALOS, "shear": 0.01}))
     rows = [realization(simulator, row) for row in range(40)]
@@ -137,6 +138,7 @@ def test_the_smooth_lens_has_the_published_solution():
     assert_allclose(row.magnifications, [6.0196, 7.3748, 3.7649, 0.172], rtol=2e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("changes", "tolerance"),
     [({}, 0.005), ({"log10_c8": 2.5, "beta": 6.0}, 0.02), ({"log10_c8": 0.0, "beta": 15.0}, 0.005)],
@@ -180,6 +182,7 @@ def _magnify_again(scene, planes, draws, results):
     magnify(scene, planes, draws[0], results[0])
 
 
+@pytest.mark.slow
 @pytest.mark.xdist_group("_magnify_again")  # it takes seconds to compile
 @pytest.mark.parametrize("image", [0, 2], ids=["minimum", "saddle"])
 @pytest.mark.parametrize("offset_mas", [0.0, 0.1, 1.0])
