@@ -23,7 +23,11 @@ Component = tuple[Any, float, dict[str, float]]
 
 
 class TurnedMultipole(LensProfileBase):
-    """lenstronomy's elliptical multipole about a major axis at `phi_ref`. Its release 1.14 has that axis along x."""
+    """lenstronomy's elliptical multipole, about a major axis at `phi_ref`.
+
+    Until its pull request 872, lenstronomy kept that axis along x and had other arguments. Turning it here
+    serves releases on either side.
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -31,13 +35,13 @@ class TurnedMultipole(LensProfileBase):
 
     def _in_frame(self, method: str, x: Any, y: Any, kwargs: dict[str, Any]) -> tuple[Any, Any]:
         axis = np.exp(1j * kwargs["phi_ref"])
-        z, shape = (
-            (x - kwargs["center_x"] + 1j * (y - kwargs["center_y"])) / axis,
-            ("m", "a_m", "varphi_m", "q"),
-        )
-        return axis, getattr(self._along_x, method)(
-            z.real, z.imag, *(kwargs[k] for k in shape), r_E=kwargs["r_E"]
-        )
+        z = (x - kwargs["center_x"] + 1j * (y - kwargs["center_y"])) / axis
+        if "phi_ref" in self._along_x.param_names:
+            angles = {"varphi_m": kwargs["varphi_m"], "phi_ref": 0.0}
+        else:
+            angles = {"phi_m": kwargs["varphi_m"]}
+        shape = {name: kwargs[name] for name in ("m", "a_m", "q", "r_E")}
+        return axis, getattr(self._along_x, method)(z.real, z.imag, **shape, **angles)
 
     def function(self, x: Any, y: Any, **kwargs: Any) -> Any:
         return self._in_frame("function", x, y, kwargs)[1]
