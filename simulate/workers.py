@@ -1,11 +1,12 @@
 """Where batches of rows are simulated: on this machine's threads, or on a Dask cluster."""
 
+import json
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +21,6 @@ from quadpk.settings import MAX_LENSES, Physics, SimulateSettings, available_cor
 from .compiling import ensure_cached
 from .simulator import Simulator
 
-_CONNECTION_TIMEOUT_S = 20
 _RECOUNT_AFTER_S = 5.0
 
 
@@ -36,6 +36,10 @@ class Recipe:
     @classmethod
     def of(cls, lens: Lens, settings: SimulateSettings) -> "Recipe":
         return cls(lens.model_dump_json(), settings.physics.model_dump_json(), settings.halo_model)
+
+    @property
+    def lens_name(self) -> str:
+        return json.loads(self.lens_json)["name"]
 
 
 @lru_cache(MAX_LENSES)
@@ -54,44 +58,59 @@ def simulate_batch(recipe: Recipe, rows: range | np.ndarray) -> tuple[dict[str, 
     return simulator.columns(rows), time.thread_time() - start
 
 
+@dataclass
+class RowCost:
+    """A running estimate of the CPU time that one lens's rows take."""
+
+    seconds_a_row: float | None = None
+
+    def add(self, rows: int, seconds: float) -> None:
+        latest = seconds / rows + 1e-9
+        self.seconds_a_row = 0.7 * (self.seconds_a_row or latest) + 0.3 * latest
+
+    def rows_in(self, seconds: float, until_timed: int) -> int:
+        return int(seconds / self.seconds_a_row) + 1 if self.seconds_a_row else until_timed
+
+
 class Workers(NamedTuple):
     submit: Callable[[Recipe, range | np.ndarray], Any]  # gives a future of `simulate_batch`
     threads: Callable[[], int]
+    least_batch_s: float  # a shorter batch spends much of its time in Python
     batch_s: float  # long enough to hide the overheads, short enough to stop promptly
     most_batch_rows: int
 
 
-@contextmanager
-def start_workers(settings: SimulateSettings) -> Iterator[Workers]:
+def start_workers(settings: SimulateSettings) -> AbstractContextManager[Workers]:
     if settings.scheduler:
-        with _dask_client(settings.scheduler) as client:
+        return _on_dask(settings.scheduler)
+    return _on_threads(settings.workers or available_cores())
 
-            @lru_cache(1)
-            def threads(_: int) -> int:  # a queue's workers may start later
-                return max(sum(client.nthreads().values()), 1)
 
-            yield Workers(
-                lambda *batch: client.submit(simulate_batch, *batch, pure=False),
-                lambda: threads(int(time.monotonic() / _RECOUNT_AFTER_S)),
-                batch_s=1.0,
-                most_batch_rows=1250,
-            )
-        return
+@contextmanager
+def _on_threads(count: int) -> Iterator[Workers]:
     ensure_cached()  # here, where Ctrl-C reaches it
-    count = settings.workers or available_cores()
     pool = ThreadPoolExecutor(count)
     try:
-        yield Workers(lambda *batch: pool.submit(simulate_batch, *batch), lambda: count, 0.5, 500)
+        submit = partial(pool.submit, simulate_batch)
+        yield Workers(submit, lambda: count, least_batch_s=0.02, batch_s=0.5, most_batch_rows=500)
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def _dask_client(address: str) -> Any:
-    try:
-        from distributed import Client
-    except ImportError:
-        raise QuadpkError('scheduler: this needs Dask. Install it with `pip install ".[dask]"`.') from None
-    try:
-        return Client(address, timeout=_CONNECTION_TIMEOUT_S, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise QuadpkError(f"scheduler: no Dask scheduler answers at {address} ({error}).") from None
+@contextmanager
+def _on_dask(address: str) -> Iterator[Workers]:
+    from .dask_cluster import Cluster, PersistentTask
+
+    def submit(recipe: Recipe, rows: range | np.ndarray) -> PersistentTask:
+        batch = f"from row {rows[0]}" if isinstance(rows, range) else "of annealing's walkers"
+        return PersistentTask(cluster, f"{recipe.lens_name}, the batch {batch}", simulate_batch, recipe, rows)
+
+    @lru_cache(1)
+    def threads_during(_period: int) -> int:  # a queue's workers may start later
+        return max(cluster.threads(), 1)
+
+    def threads() -> int:
+        return threads_during(int(time.monotonic() / _RECOUNT_AFTER_S))
+
+    with closing(Cluster(address)) as cluster:
+        yield Workers(submit, threads, least_batch_s=0.1, batch_s=1.0, most_batch_rows=1250)

@@ -8,7 +8,7 @@ estimates the same mean as the row's own ABC weight does, and can stand in for i
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import pairwise
 
@@ -23,7 +23,7 @@ from quadpk.models.halo_model import MASS_NODES_MSUN
 from quadpk.progress import progress_bars
 from quadpk.settings import SimulateSettings
 from quadpk.simulate.draws.priors import Priors
-from quadpk.simulate.workers import Recipe, Workers, simulator_of, start_workers
+from quadpk.simulate.workers import Recipe, RowCost, Workers, simulator_of, start_workers
 
 from .slices import shifting_halos, slice_step, varying_galaxy
 
@@ -35,7 +35,6 @@ _ENOUGH_OF_LIMIT, _MOST_PASSES = 0.8, 20  # beyond these, a larger bank gains mo
 _LIMIT_MARGIN = 1.05  # a target this near the limit would take too many passes
 _RESAMPLE_BELOW = 0.8  # of the walkers, in effective number
 _BATCHES_PER_THREAD = 10  # walkers differ in cost
-_LEAST_BATCH_S = 0.02  # a batch of any size spends a millisecond in Python
 _HEAVY_BINS = MASS_NODES_MSUN[:-1] > 3e8  # apart from the light ones, these can shift four times as far
 _FIRST_SCALES = 0.3, 0.004, 0.001  # of the three kinds of move, for errors of the true size
 _FIRST_TRIES_ACCEPTED, _ADAPTATION = 0.4, 4.0  # lenses need scales that differ tenfold, so each finds its own
@@ -77,15 +76,14 @@ class _SimulatedLogWeights:
     workers: Workers
     recipe: Recipe
     measurement: Measurement
-    rows: int = 1
-    cpu_s: float = 1.0  # until they are timed, walkers count as costly
+    cost: RowCost = field(default_factory=RowCost)
 
     def __call__(self, walkers: np.ndarray) -> np.ndarray:
-        worthwhile = math.ceil(len(walkers) * self.cpu_s / self.rows / _LEAST_BATCH_S)
-        count = min(worthwhile, _BATCHES_PER_THREAD * self.workers.threads(), len(walkers))
+        worthwhile = math.ceil(len(walkers) / self.cost.rows_in(self.workers.least_batch_s, until_timed=1))
+        count = min(worthwhile, _BATCHES_PER_THREAD * self.workers.threads())
         futures = [self.workers.submit(self.recipe, batch) for batch in np.array_split(walkers, count)]
         batches, seconds = zip(*(future.result() for future in futures))
-        self.rows, self.cpu_s = self.rows + len(walkers), self.cpu_s + sum(seconds)
+        self.cost.add(len(walkers), sum(seconds))
         return self.measurement.log_weights(joined(batches))
 
 
