@@ -5,7 +5,7 @@ import shutil
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,7 +19,7 @@ from quadpk.progress import progress_bars
 from quadpk.settings import DEFAULT_REALIZATIONS, SimulateSettings
 from quadpk.simulate.annealing.passes import anneal_bank
 
-from .workers import Recipe, Workers, simulate_batch, simulator_of, start_workers
+from .workers import Recipe, RowCost, Workers, simulate_batch, simulator_of, start_workers
 
 SHARD_ROWS = 5000
 LONGEST_UNSAVED_S = 20.0  # slow rows go into shorter shards
@@ -36,7 +36,7 @@ class _Job:
     missing: list[range]
     number: int
     share: tuple[int, int]
-    seconds_a_row: float | None = None
+    cost: RowCost = field(default_factory=RowCost)
 
     def blocks(self) -> Iterator[tuple[int, int, range]]:
         """The missing rows of this job's share, cut at multiples of a shard."""
@@ -118,14 +118,13 @@ def _finished_batches(jobs: list[_Job], workers: Workers) -> Iterator[tuple[_Job
     def oldest() -> tuple[_Job, Columns, bool]:
         job, future, ends_block = pending.popleft()
         columns, seconds = future.result()
-        latest = seconds / len(columns["row"]) + 1e-9
-        job.seconds_a_row = 0.7 * (job.seconds_a_row or latest) + 0.3 * latest
+        job.cost.add(len(columns["row"]), seconds)
         return job, columns, ends_block
 
     for _, number, rows in heapq.merge(*(job.blocks() for job in jobs)):
         job = jobs[number]
         while rows:
-            size = int(workers.batch_s / job.seconds_a_row) + 1 if job.seconds_a_row else _FIRST_BATCH_ROWS
+            size = job.cost.rows_in(workers.batch_s, until_timed=_FIRST_BATCH_ROWS)
             batch, rows = (
                 rows[: min(size, workers.most_batch_rows)],
                 rows[min(size, workers.most_batch_rows) :],
