@@ -28,6 +28,7 @@ def simulator(name, sample="jwst", **physics):
     return Simulator(quadpk.load_lens(name, sample), Physics(**physics))
 
 
+@pytest.mark.slow
 def test_each_kind_of_row_gets_its_closed_form_mean():
     priors, rows, error = simulator("J1251").priors, np.arange(100_000), 0.02
     observed = np.array([2.0, 0.0])
@@ -151,6 +152,7 @@ def test_subhalos_shift_about_the_cones_axis_and_clusters_about_their_images():
     assert_allclose(main_plane(), expected, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_real_lens_agrees_with_a_larger_plain_bank(tmp_path):
     lens = quadpk.load_lens("RXJ1131", "jwst")
     settings = SimulateSettings(realizations=4000, effective_rows=200, fixed=LCDM)
@@ -189,6 +191,7 @@ def test_a_bank_that_grows_keeps_its_passes(tmp_path, monkeypatch):
     assert starts == [0, 0]
 
 
+@pytest.mark.slow
 def test_training_uses_them_only_for_the_rows_and_fluxes_they_were_made_for(finished_run, tmp_path, capsys):
     folder = shutil.copytree(finished_run[0], tmp_path / "run")
     (before,) = quadpk.load_emulators(folder, ["WGD2038"])
