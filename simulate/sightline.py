@@ -19,8 +19,8 @@ class Sightline:
 
     lens: Lens
     columns: dict[str, float]  # all that was drawn or solved for, by its name in a bank
-    draw: Any  # a `interface.DRAW`
-    result: Any  # a `interface.RESULT`
+    draw: Any  # an `interface.DRAW`
+    result: Any  # an `interface.RESULT`
     planes: list[HaloPlane]
     clusters: np.ndarray  # a row for each globular cluster: x, y and Einstein radius
 

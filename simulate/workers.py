@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass, field
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -91,8 +91,13 @@ def _on_threads(count: int) -> Iterator[Workers]:
     ensure_cached()  # here, where Ctrl-C reaches it
     pool = ThreadPoolExecutor(count)
     try:
-        submit = partial(pool.submit, simulate_batch)
-        yield Workers(submit, lambda: count, least_batch_s=0.02, batch_s=0.5, most_batch_rows=500)
+        yield Workers(
+            lambda *batch: pool.submit(simulate_batch, *batch),
+            lambda: count,
+            least_batch_s=0.02,
+            batch_s=0.5,
+            most_batch_rows=500,
+        )
     finally:
         pool.shutdown(cancel_futures=True)
 

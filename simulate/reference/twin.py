@@ -37,7 +37,6 @@ _FORMS = {
     Held.ELLIPTICITY: (E1, E2, ELLIPTICITY, POSITION_ANGLE),
     Held.SHEAR: (GAMMA1, GAMMA2, SHEAR, SHEAR_ANGLE),
 }
-
 _PAIRS_AT_ONCE = 8192  # of a halo and a ray, so that the arrays stay in cache
 
 
@@ -81,10 +80,8 @@ def _with_unknowns(macromodel: np.ndarray, held: Held, unknowns: np.ndarray) -> 
     models[SOLVED_FOR[held]] = unknowns.T
     for which, (first, second, size, angle) in _FORMS.items():
         if which == held:
-            models[first], models[second] = models[size] * [
-                np.cos(2 * models[angle]),
-                np.sin(2 * models[angle]),
-            ]
+            whole = models[size] * np.exp(2j * models[angle])
+            models[first], models[second] = whole.real, whole.imag
         else:
             whole = models[first] + 1j * models[second]
             models[size], models[angle] = abs(whole), np.angle(whole) / 2
@@ -94,10 +91,8 @@ def _with_unknowns(macromodel: np.ndarray, held: Held, unknowns: np.ndarray) -> 
 def _main_deflection(theta: np.ndarray, row: Sightline, macromodel: np.ndarray) -> np.ndarray:
     """Tessore & Metcalf 2015, equation 13, with shear and multipoles. `macromodel` may have a column for each ray."""
     draw, theta_e, angle = row.draw, macromodel[THETA_E], macromodel[POSITION_ANGLE]
-    ellipticity, shear = (
-        np.minimum(macromodel[ELLIPTICITY], 0.99),
-        macromodel[GAMMA1] + 1j * macromodel[GAMMA2],
-    )
+    ellipticity = np.minimum(macromodel[ELLIPTICITY], 0.99)
+    shear = macromodel[GAMMA1] + 1j * macromodel[GAMMA2]
     q, major_axis, slope = (1 - ellipticity) / (1 + ellipticity), np.exp(1j * angle), draw["gamma"] - 1
     z = (theta - galaxy_centre(macromodel)) / major_axis
     elliptical, b = q * z.real + 1j * z.imag, abs(theta_e) * np.sqrt(q)
