@@ -18,7 +18,7 @@ from populations import LCDM, box_draw, corner_draw, prior_draw
 
 from quadpk.files.storage import fingerprint
 from quadpk.lenses.catalogue import load_lenses
-from quadpk.settings import Physics
+from quadpk.physics import Physics
 from quadpk.simulate.realization import realization
 from quadpk.simulate.reference.twin import TooMuchWorkError
 from quadpk.simulate.simulator import Simulator

@@ -13,19 +13,20 @@ from markdown_table import row, table
 
 from quadpk import JointLikelihood, TrainSettings, open_banks, train_emulators
 from quadpk.emulator.training.one_lens import fit_emulator
-from quadpk.inference.posterior.integral import PERCENTILES, Integral, percentiles
-from quadpk.inference.sampled_model import Model
+from quadpk.inference.posterior.integral import Integral
+from quadpk.inference.posterior.points import PERCENTILES, percentiles
+from quadpk.inference.sampled_model import SampledModel
 
 
 def both_kinds(folder):
     neural, settings = train_emulators(folder), TrainSettings(emulator="gp")
-    gp = [fit_emulator(bank, settings, earlier=e.arrays) for bank, e in zip(open_banks(folder), neural)]
+    gp = [fit_emulator(bank, settings, earlier=e.fit.network) for bank, e in zip(open_banks(folder), neural)]
     return {"neural": neural, "gp": gp}
 
 
 def quantiles(emulators):
     """Those reported, with the prior divided out, and the posterior's own."""
-    integral = Integral.over_prior(Model.of(emulators), JointLikelihood(emulators))
+    integral = Integral.over_prior(SampledModel.of(emulators), JointLikelihood(emulators))
     own = percentiles(integral.points.reported()[0], integral.posterior_weights())
     return np.array([list(integral.reported().values()), list(own.values())])
 

@@ -15,7 +15,7 @@ from truth import RUNS, fill, log_likelihoods
 
 import quadpk
 from quadpk.lenses.catalogue import load_lenses
-from quadpk.settings import Physics
+from quadpk.physics import Physics
 
 POINTS = [
     {"model": "running", "n_s": n_s, "a_run": a_run, "b_run": b_run}
@@ -51,14 +51,14 @@ def main():
     direct, variance = np.sum([log_likelihoods(records) for records in truth["lenses"].values()], axis=0)
 
     from quadpk.inference.posterior.integral import Integral
-    from quadpk.inference.sampled_model import Model
+    from quadpk.inference.sampled_model import SampledModel
 
     emulators = quadpk.load_emulators(options.folder) if options.folder else quadpk.shipped_emulators()
     joint = quadpk.JointLikelihood(emulators)
-    peak = Integral.over_prior(Model(quadpk.InferSettings()), joint).log_likelihoods.sum(axis=1).max()
+    peak = Integral.over_prior(SampledModel(quadpk.InferSettings()), joint).log_likelihoods.sum(axis=1).max()
     table("spectrum", "log10 P(25)", "q_s route, less its peak", "direct, less the same", "difference")
     for point, theirs, noise in zip(truth["points"], direct, np.sqrt(variance)):
-        model = Model(quadpk.InferSettings(model=point["model"]))
+        model = SampledModel(quadpk.InferSettings(model=point["model"]))
         values = {name: np.array(value) for name, value in (parameters(point) | MIDDLE).items()}
         ours = float(joint(model.halo_parameters(values)[0]))
         row(

@@ -29,6 +29,12 @@ from quadpk.lenses.measurement import Measurement, log_magnifications
 KDE_WIDTHS = np.geomspace(0.03, 3, 11)
 
 
+def with_kde(emulator, smoothed):
+    return replace(
+        emulator, fit=emulator.fit._replace(kde=smoothed._replace(log_level=emulator.fit.kde.log_level))
+    )
+
+
 def cross_validated_kde(emulator, columns):
     """The KDE at the width that best predicts held-out kept rows. Copies of one row stay in one fold."""
     unit, importance = (
@@ -41,26 +47,31 @@ def cross_validated_kde(emulator, columns):
         columns["solved"],
         importance,
         0,
+        len(importance),
     )
     kept, scores = np.flatnonzero(times_kept), np.zeros(len(KDE_WIDTHS))
     for train, test in GroupKFold(3, shuffle=True, random_state=0).split(kept, groups=kept):
         train, test = kept[train], kept[test][:1000]
         for i, width in enumerate(KDE_WIDTHS):
-            arrays = kde.smooth(unit[train], (times_kept * importance)[train], width)
-            scores[i] += over_rows(kde.log_density, (), arrays, unit[test]) @ (times_kept * importance)[test]
+            smoothed = kde.smooth(unit[train], (times_kept * importance)[train], width)
+            scores[i] += (
+                over_rows(kde.log_density, (), (smoothed,), unit[test]) @ (times_kept * importance)[test]
+            )
     width = KDE_WIDTHS[scores.argmax()]
-    return replace(emulator, arrays=emulator.arrays | kde.smooth(unit, times_kept * importance, width))
+    return with_kde(emulator, kde.smooth(unit, times_kept * importance, width))
 
 
 def predictions(bank, size, kinds, q_s):
     columns = {name: column[:size] for name, column in bank.read().items()}
     emulator, found = None, {}
     for kind in kinds:
-        emulator = fit_emulator(bank, TrainSettings(emulator=kind), columns, emulator and emulator.arrays)
+        emulator = fit_emulator(
+            bank, TrainSettings(emulator=kind), columns, emulator and emulator.fit.network
+        )
         found[kind] = emulator.log_likelihood(q_s)
         if kind == "neural":
             found["neural, uncorrected"] = over_rows(
-                log_mean_weight, (), emulator.arrays, to_unit_box(bank.parameters, q_s)
+                log_mean_weight, (), emulator.fit[:2], to_unit_box(bank.parameters, q_s)
             )
         if kind == "kde":
             found["kde, cross-validated"] = cross_validated_kde(emulator, columns).log_likelihood(q_s)

@@ -9,12 +9,12 @@ The sections are tolerances, numbers, suspects, concentration and steps. FILE.np
 
 import argparse
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from itertools import permutations
 from pathlib import Path
 
 import numpy as np
 import torch
+from emulators import with_kde
 from markdown_table import row, table
 from results import HEADINGS, cells
 
@@ -24,11 +24,12 @@ from quadpk.emulator.kinds import density, kde
 from quadpk.emulator.likelihood import from_unit_box, to_unit_box
 from quadpk.emulator.training.one_lens import fit_emulator
 from quadpk.emulator.training.rows import load_rows
-from quadpk.inference.posterior.integral import Integral, PriorPoints, percentiles
+from quadpk.inference.posterior.integral import Integral
+from quadpk.inference.posterior.points import PriorPoints, percentiles
 from quadpk.inference.report.parts import regions
-from quadpk.inference.sampled_model import Model
+from quadpk.inference.sampled_model import SampledModel
 from quadpk.lenses.measurement import Measurement
-from quadpk.models.halo_model import Q_S_BOX
+from quadpk.models.q_s import Q_S_BOX
 from quadpk.plotting import ACCENT, INK, axis_label, new_figure
 from quadpk.settings import available_cores
 from quadpk.simulate.draws.geometry import TOLERANCE_IN_SD
@@ -71,12 +72,14 @@ class Paper:
         kept, _ = kde.accept(measurement, rows.log_mu[:, order], rows.solved, importance, 0, len(importance))
         unit, kept = rows.unit[kept > 0], kept[kept > 0]
         if retry_unsolved:
-            kept = kept / (1 - np.exp(density.mixture(np, emulator.arrays, unit.T).log_unsolved).mean(axis=0))
-        return replace(emulator, arrays=emulator.arrays | kde.smooth(unit, kept, width))
+            kept = kept / (
+                1 - np.exp(density.mixture(np, emulator.fit.network, unit.T).log_unsolved).mean(axis=0)
+            )
+        return with_kde(emulator, kde.smooth(unit, kept, width))
 
     def integral(self, emulators=None, move=None, count=POINTS, **settings):
         """`move` changes q_s before the emulators see it."""
-        model = Model.of(self.emulators, quadpk.InferSettings(**settings))
+        model = SampledModel.of(self.emulators, quadpk.InferSettings(**settings))
         points = PriorPoints.of(model, count)
         halos, _ = model.halos_at_points(points.values)
         halos = np.clip(move(halos), *np.transpose(list(Q_S_BOX.values()))) if move else halos
@@ -218,11 +221,15 @@ def suspects(paper, _):
 
 def steps(paper, _):
     def sharp(emulator):
-        return fit_emulator(paper.banks[emulator.lens.name], quadpk.TrainSettings(), earlier=emulator.arrays)
+        return fit_emulator(
+            paper.banks[emulator.lens.name], quadpk.TrainSettings(), earlier=emulator.fit.network
+        )
 
     def strict(bank):
         """A row that the paper's tolerance solves is solved by the default's if its images moved little enough."""
-        columns = bank.read([*bank.parameters, "solved", *MAGNIFICATIONS, "log_proposal", "image_shift"])
+        columns = bank.read(
+            ["row", *bank.parameters, "solved", *MAGNIFICATIONS, "log_proposal", "image_shift"]
+        )
         limit = TOLERANCE_IN_SD * min(image.position_sd for image in bank.lens.images)
         return fit_emulator(
             bank,

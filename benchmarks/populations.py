@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from quadpk.models.halo_model import Q_S_BOX
+from quadpk.models.q_s import Q_S_BOX
 from quadpk.theory import spectrum
 from quadpk.theory.mapping import HaloMap
 

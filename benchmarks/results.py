@@ -14,7 +14,7 @@ from tails import widened, with_errors_of
 import quadpk
 from quadpk.inference.posterior import summaries
 from quadpk.inference.posterior.integral import POINTS, Integral
-from quadpk.inference.sampled_model import Model
+from quadpk.inference.sampled_model import SampledModel
 
 HEADINGS = ("median", "68%", "95%")
 
@@ -29,13 +29,13 @@ def cells(x):
 
 
 def integral(emulators, points=POINTS, **settings):
-    model = Model.of(emulators, quadpk.InferSettings(**settings))
+    model = SampledModel.of(emulators, quadpk.InferSettings(**settings))
     return Integral.over_prior(model, quadpk.JointLikelihood(emulators), points)
 
 
 def sample(name, radio):
     emulators = quadpk.shipped_emulators(sample=name)
-    joint, model = quadpk.JointLikelihood(emulators), Model.of(emulators)
+    joint, model = quadpk.JointLikelihood(emulators), SampledModel.of(emulators)
     whole = Integral.over_prior(model, joint)
     table(name, *HEADINGS)
     for k in (10, 25, 50):
@@ -46,7 +46,9 @@ def sample(name, radio):
         row(
             family,
             *cells(
-                Integral.over_prior(Model.of(emulators, quadpk.InferSettings(model=family)), joint).reported()
+                Integral.over_prior(
+                    SampledModel.of(emulators, quadpk.InferSettings(model=family)), joint
+                ).reported()
             ),
         )
     groups = {

@@ -20,7 +20,7 @@ from markdown_table import row, table
 from populations import LCDM, prior_draw
 
 import quadpk
-from quadpk.settings import Physics
+from quadpk.physics import Physics
 
 HEADLINE = ("HE0435", "WGD2038", "B1422")
 AT_LCDM = [f"--set={name}={value}" for name, value in LCDM.items()]

@@ -40,7 +40,7 @@ def widened(lens, widening):
 
 
 def with_errors_of(measurement, emulator):
-    return replace(emulator, arrays=emulator.arrays | error_nodes(measurement))
+    return replace(emulator, fit=emulator.fit._replace(nodes=error_nodes(measurement)))
 
 
 def measure(lens, index, q_s):

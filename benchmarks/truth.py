@@ -19,7 +19,8 @@ from populations import prior_draw
 from quadpk.files.storage import write_json
 from quadpk.lenses.catalogue import load_lenses
 from quadpk.lenses.measurement import Measurement
-from quadpk.settings import Physics, available_cores
+from quadpk.physics import Physics
+from quadpk.settings import available_cores
 from quadpk.simulate.simulator import Simulator
 
 LENSES = ("B1422", "WGDJ0405", "WGD2038", "PSJ1606")

@@ -4,19 +4,17 @@ A mock keeps its lens's relative errors. In log ratios that only shifts the meas
 so its quadrature nodes are fitted once.
 """
 
-from collections.abc import Mapping, Sequence
-
-import jax
 import numpy as np
 
 from quadpk.arrays import Array
 from quadpk.emulator.kinds.error_quadrature import FAINTEST, error_nodes
 from quadpk.emulator.kinds.mean_weight import log_mean_weight
+from quadpk.emulator.kinds.parts import ErrorNodes, Network
 from quadpk.errors import QuadpkError
 from quadpk.lenses.lens import Lens, Photometry
 from quadpk.lenses.measurement import Measurement
 
-from .likelihood import Emulator, density_arrays
+from .likelihood import Emulator
 
 
 def with_precision(lens: Lens, precision: float) -> Lens:
@@ -32,14 +30,13 @@ def with_precision(lens: Lens, precision: float) -> Lens:
 
 class MockLens:
     def __init__(self, emulator: Emulator, precision: float | None = None) -> None:
-        if not emulator.has_density:
+        network, nodes, *_ = emulator.fit
+        if network is None or nodes is None:
             raise QuadpkError(f"{emulator.lens.name}: its imported bank gave no density for other fluxes.")
         self.measurement = Measurement(
             with_precision(emulator.lens, precision) if precision else emulator.lens
         )
-        self.arrays = density_arrays(emulator.arrays)
-        if precision:
-            self.arrays |= {name: x.astype(np.float32) for name, x in error_nodes(self.measurement).items()}
+        self.network, self.nodes = network, error_nodes(self.measurement) if precision else nodes
 
     def observe(self, log_mu: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """The logarithms of the measured ratios, with noise. Noise that would hide an image is drawn again."""
@@ -55,14 +52,10 @@ class MockLens:
         """What `log_likelihood` needs to know of each observation."""
         shift = np.zeros((len(observed_log_ratios), 4))
         shift[:, self.measurement.images[1:]] = observed_log_ratios - np.log(self.measurement.ratios)
-        moved = np.einsum("nij,mj->mni", self.arrays["node_whitening"], shift[:, 1:] - shift[:, :1])
-        return (self.arrays["node_centre"] + moved).astype(np.float32)
+        moved = np.einsum("nij,mj->mni", self.nodes.whitening, shift[:, 1:] - shift[:, :1])
+        return (self.nodes.centre + moved).astype(np.float32)
 
 
-def log_likelihood(arrays: Mapping[str, Array], node_centres: Array, unit: Array) -> Array:
+def log_likelihood(network: Network, nodes: ErrorNodes, node_centres: Array, unit: Array) -> Array:
     """Up to a constant for each observation."""
-    return log_mean_weight({**arrays, "node_centre": node_centres}, unit)
-
-
-def stacked(lenses: Sequence[MockLens]) -> Mapping[str, Array]:
-    return jax.tree.map(lambda *arrays: np.stack(arrays), *(lens.arrays for lens in lenses))
+    return log_mean_weight(network, nodes._replace(centre=node_centres), unit)

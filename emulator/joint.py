@@ -10,64 +10,65 @@ import jax.numpy as jnp
 import numpy as np
 
 from quadpk.arrays import Array
+from quadpk.emulator.kinds.parts import Fit
 from quadpk.errors import QuadpkError
 from quadpk.lenses.catalogue import refuse_twins
+from quadpk.physics import SAMPLING_CHOICES
 from quadpk.settings import EmulatorKind
 
 from .chunks import in_chunks
 from .likelihood import Emulator, error_of_sum, log_likelihood_at, to_unit_box
-from .padding import of_one_shape
+from .padding import of_one_shape, stacked
 
 _VECTOR_POINTS = 32
-_SHARED_PHYSICS = ("halo_model", "theory", "concentration_law", "position_tolerance", "fixed")
-Stacks = list[dict[str, Array]]
 
 
 def check_combinable(emulators: Sequence[Emulator]) -> None:
+    if not emulators:
+        raise QuadpkError("There are no emulators.")
     refuse_twins(emulator.lens for emulator in emulators)
-    first = emulators[0]
+    first, simulated = emulators[0], [emulator for emulator in emulators if not emulator.physics.imported]
     for emulator in emulators:
-        for setting in _SHARED_PHYSICS:
-            if getattr(emulator.physics, setting) != getattr(first.physics, setting):
-                raise QuadpkError(
-                    f"{emulator.lens.name} and {first.lens.name} were simulated with different `{setting}`."
-                )
+        pair = f"{emulator.lens.name} and {first.lens.name}"
+        for setting in set(emulator.physics.differences(first.physics)) - SAMPLING_CHOICES:
+            raise QuadpkError(f"{pair} were simulated with different `{setting}`.")
+        if list(emulator.parameters.items()) != list(first.parameters.items()):
+            raise QuadpkError(f"{pair} have different parameters.")
+    for emulator in simulated:
+        if emulator.simulator_version != simulated[0].simulator_version:
+            raise QuadpkError(
+                f"{emulator.lens.name} and {simulated[0].lens.name} come from versions {emulator.simulator_version} "
+                f"and {simulated[0].simulator_version} of the simulator. Simulate the older again."
+            )
 
 
-def _at_each_point(kind: EmulatorKind, arrays: Mapping[str, Array], units: Array) -> Array:
-    return jax.lax.map(partial(log_likelihood_at, kind, arrays), units, batch_size=_VECTOR_POINTS)
+def _at_each_point(kind: EmulatorKind, fit: Fit, units: Array) -> Array:
+    return jax.lax.map(partial(log_likelihood_at, kind, fit), units, batch_size=_VECTOR_POINTS)
 
 
 class JointLikelihood:
     """Lenses of the same kind and shape are evaluated together."""
 
     def __init__(self, emulators: Sequence[Emulator]) -> None:
+        check_combinable(emulators)
         self.emulators, self.parameters = list(emulators), emulators[0].parameters
         self._padded = of_one_shape(emulators)
         groups: dict[Any, list[int]] = defaultdict(list)
         for index, emulator in enumerate(self._padded):
-            if list(emulator.parameters.items()) != list(self.parameters.items()):
-                raise QuadpkError(
-                    f"{emulator.lens.name} and {emulators[0].lens.name} have different parameters."
-                )
-            shapes = {name: x.shape for name, x in emulator.arrays.items()}
-            groups[emulator.kind, *sorted(shapes.items())].append(index)
-        self._groups, self._kinds = list(groups.values()), [key[0] for key in groups]
+            groups[emulator.kind, jax.tree.map(np.shape, emulator.fit)].append(index)
+        self._groups, self._kinds = list(groups.values()), [kind for kind, _ in groups]
         self._order = np.argsort(np.concatenate(self._groups))
-        self._stacks = self._stacked([emulator.arrays for emulator in self._padded])
+        self._stacks = self._stacked([emulator.fit for emulator in self._padded])
 
-    def _stacked(self, arrays: Sequence[Mapping[str, np.ndarray]]) -> Stacks:
-        return [
-            {name: np.stack([arrays[i][name] for i in group]) for name in arrays[group[0]]}
-            for group in self._groups
-        ]
+    def _stacked(self, by_lens: Sequence[Any]) -> list[Any]:
+        return [stacked([by_lens[i] for i in group]) for group in self._groups]
 
     def _each(
-        self, function: Callable[..., Array], stacks: Stacks, *shared: Array, in_turn: bool = False
+        self, function: Callable[..., Array], stacks: list[Any], *shared: Array, in_turn: bool = False
     ) -> Array:
-        def of_group(kind: EmulatorKind, stack: dict[str, Array]) -> Array:
-            def of_lens(arrays: dict[str, Array]) -> Array:
-                return function(kind, arrays, *shared)
+        def of_group(kind: EmulatorKind, stack: Any) -> Array:
+            def of_lens(fit: Any) -> Array:
+                return function(kind, fit, *shared)
 
             return jax.lax.map(of_lens, stack) if in_turn else jax.vmap(of_lens)(stack)
 
@@ -99,5 +100,5 @@ class JointLikelihood:
 
     @cached_property
     def _errors(self) -> Callable[[Array, Array], Array]:
-        stacks = jax.device_put(self._stacked([emulator.error_arrays for emulator in self._padded]))
+        stacks = jax.device_put(self._stacked([emulator.fit_and_whitening for emulator in self._padded]))
         return partial(jax.jit(partial(self._each, error_of_sum)), stacks)

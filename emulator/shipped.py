@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import get_args
 
 from quadpk.errors import QuadpkError
-from quadpk.lenses.catalogue import DATA, lens_file, load_lenses
+from quadpk.lenses.catalogue import DATA, LensSource, load_lens, load_lenses
+from quadpk.lenses.lens import Lens
 from quadpk.settings import Preset, Sample
 
 from .likelihood import Emulator
@@ -16,21 +18,21 @@ def shipped_folder(sample: str, preset: Preset = "default") -> Path:
 
 
 def shipped_emulators(
-    lenses: Iterable[str] = (),
+    lenses: Iterable[LensSource] = (),
     sample: Sample = "gilman2022",
     preset: Preset = "default",
     without: Iterable[str] = (),
 ) -> list[Emulator]:
     """Those of the named lenses, or of the whole sample."""
-    names = list(lenses)
-    files = {lens.name: lens_file(name, sample) for name in names for lens in load_lenses(name, sample)}
-    emulators = []
-    for lens in sorted(load_lenses(names, sample, without), key=lambda lens: lens.name):
-        file = files.get(lens.name) or lens_file(lens.name, sample)
-        path = shipped_folder(file.parent.name, preset) / f"{lens.name}.json"
-        if not (file.is_relative_to(DATA) and path.exists()):
-            raise QuadpkError(
-                f"No emulator ships for {lens.name} with preset {preset}. Make one with `quadpk run`."
-            )
-        emulators.append(load_emulator(path))
-    return emulators
+    return [
+        _of(lens, preset) for lens in sorted(load_lenses(lenses, sample, without), key=lambda lens: lens.name)
+    ]
+
+
+def _of(lens: Lens, preset: Preset) -> Emulator:
+    for sample in get_args(Sample):
+        if (path := shipped_folder(sample, preset) / f"{lens.name}.json").exists() and lens == load_lens(
+            lens.name, sample
+        ):
+            return load_emulator(path)
+    raise QuadpkError(f"No emulator ships for {lens.name} with preset {preset}. Make one with `quadpk run`.")

@@ -1,91 +1,103 @@
-"""Emulators on disk: for each lens, `<name>.npz` holds plain arrays and `<name>.json` says what they are."""
+"""An emulator on disk: `<name>.npz` holds plain arrays, and `<name>.json` says what they are."""
 
 import hashlib
 import io
-from collections.abc import Iterable
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
+import jax
 import numpy as np
 
 from quadpk import __version__
-from quadpk.banks.bank import Bank, banks_folder
-from quadpk.errors import QuadpkError, choose
-from quadpk.files.storage import DamagedFileError, atomic, read_json, write_json
-from quadpk.lenses.catalogue import kept_indices
+from quadpk.banks.bank import with_parameters
+from quadpk.emulator.kinds.parts import ErrorNodes, Fit, Kde, Network, Process
+from quadpk.files.formats import Content, Format
+from quadpk.files.storage import DamagedFileError, atomic
 from quadpk.lenses.lens import Lens
-from quadpk.settings import Physics, TrainSettings
+from quadpk.physics import Physics
+from quadpk.settings import TrainSettings
 
 from .likelihood import Emulator
 from .validation import Validation
 
-FORMAT_VERSION = 1
+
+def _from_version_1(header: Content) -> Content:
+    """All were made by the first simulator, with one shape of network, and named their bank by its rows alone."""
+    has_network = header["kind"] == "neural" or (header["physics"]["imported"] or {}).get("tried") is None
+    return header | {
+        "simulator_version": 1,
+        "network": {"members": 4, "hidden": [48, 48, 16], "components": 24} if has_network else None,
+        "bank_fingerprint": with_parameters(header["bank_fingerprint"], header["parameters"]),
+    }
 
 
-def emulators_folder(run_folder: str | Path) -> Path:
-    return Path(run_folder) / "emulators"
+_FORMAT = Format(
+    (
+        "kind",
+        "seed",
+        "priors",
+        "arrays_sha256",
+        "bank_fingerprint",
+        "parameters",
+        "physics",
+        "validation",
+        "lens",
+    ),
+    "Run `quadpk train` again.",
+    migrations=[_from_version_1],
+    checksum_since=2,
+)
+
+
+def _stored_names(kind: str, network: Mapping[str, Any] | None) -> Fit:
+    """A `Fit` that has, in place of each array, its name in the `.npz`."""
+
+    def named(part: Any, prefix: str) -> Any:
+        return part(*(f"{prefix}_{name}" for name in part._fields))
+
+    fit = Fit(kde=named(Kde, "kde")) if kind == "kde" else Fit(process=named(Process, "gp"))
+    if network is None:
+        return fit
+    layers = range(len(network["hidden"]) + 1)
+    weights, biases = (tuple(f"{name}_{layer}" for layer in layers) for name in ("weight", "bias"))
+    return fit._replace(
+        network=Network(weights, biases, *Network._fields[2:]), nodes=named(ErrorNodes, "node")
+    )
 
 
 def save_emulator(emulator: Emulator, folder: Path) -> None:
-    buffer = io.BytesIO()
-    np.savez_compressed(buffer, allow_pickle=False, **emulator.arrays)
+    description, buffer = emulator.description, io.BytesIO()
+    names = jax.tree.leaves(_stored_names(emulator.kind, description["network"]))
+    np.savez_compressed(
+        buffer, allow_pickle=False, **dict(zip(names, jax.tree.leaves(emulator.fit), strict=True))
+    )
     with atomic(folder / f"{emulator.lens.name}.npz") as hidden:
         hidden.write_bytes(buffer.getvalue())
-    header = {
-        "format_version": FORMAT_VERSION,
-        "quadpk_version": __version__,
-        "kind": emulator.kind,
-        "seed": emulator.training.seed,
-        "priors": emulator.training.priors.model_dump(mode="json", exclude_none=True),
-        "arrays_sha256": hashlib.sha256(buffer.getvalue()).hexdigest(),
-        "bank_fingerprint": emulator.bank_fingerprint,
-        "parameters": dict(emulator.parameters),
-        "physics": emulator.physics.model_dump(mode="json"),
-        "validation": emulator.validation and emulator.validation.model_dump(mode="json"),
-        "lens": emulator.lens.fields(),
-    }
-    write_json(folder / f"{emulator.lens.name}.json", header)
+    stamps = {"quadpk_version": __version__, "arrays_sha256": hashlib.sha256(buffer.getvalue()).hexdigest()}
+    _FORMAT.write(folder / f"{emulator.lens.name}.json", stamps | description)
 
 
 def load_emulator(path: Path) -> Emulator:
     """From its JSON file."""
-    header, arrays_path = read_json(path, FORMAT_VERSION, "arrays_sha256"), path.with_suffix(".npz")
+    header, arrays_path = _FORMAT.read(path), path.with_suffix(".npz")
     content = arrays_path.read_bytes() if arrays_path.exists() else b""
     if hashlib.sha256(content).hexdigest() != header["arrays_sha256"]:
-        raise DamagedFileError(f"{arrays_path}: is missing or damaged. Run `quadpk train` again.")
+        raise DamagedFileError(f"{arrays_path}: is missing or damaged. {_FORMAT.remedy}")
+    training = {"emulator": header["kind"], "seed": header["seed"], "priors": header["priors"]}
+    try:
+        with np.load(io.BytesIO(content), allow_pickle=False) as arrays:
+            fit = jax.tree.map(arrays.__getitem__, _stored_names(header["kind"], header["network"]))
+        parameters = {name: (float(low), float(high)) for name, (low, high) in header["parameters"].items()}
+    except (KeyError, TypeError, ValueError, AttributeError) as error:  # version 1 had no checksum
+        raise DamagedFileError(f"{path}: is damaged ({error}). {_FORMAT.remedy}") from None
     return Emulator(
-        kind=header["kind"],
         lens=Lens.checked(header["lens"], path),
         physics=Physics.checked(header["physics"], path),
-        parameters={name: (low, high) for name, (low, high) in header["parameters"].items()},
-        arrays=dict(np.load(io.BytesIO(content), allow_pickle=False)),
+        parameters=parameters,
+        fit=fit,
         validation=header["validation"] and Validation.checked(header["validation"], path),
+        training=TrainSettings.checked(training, path),
         bank_fingerprint=header["bank_fingerprint"],
-        training=TrainSettings.checked(
-            {"emulator": header["kind"], "seed": header["seed"], "priors": header.get("priors", {})}, path
-        ),
+        simulator_version=header["simulator_version"],
     )
-
-
-def load_emulators(
-    run_folder: str | Path, lenses: Iterable[str] = (), without: Iterable[str] = ()
-) -> list[Emulator]:
-    """Those of the named lenses, or all that `run_folder` has. One that is older than its bank is refused."""
-    paths = {path.stem: path for path in sorted(emulators_folder(run_folder).glob("[!.]*.json"))}
-    if not paths:
-        raise QuadpkError(f"{run_folder}: holds no emulators. Run `quadpk train {run_folder}` first.")
-    emulators = [
-        load_emulator(paths[name]) for name in choose(lenses, paths, f"{run_folder}: has no emulator")
-    ]
-    emulators = [emulators[i] for i in kept_indices([emulator.lens for emulator in emulators], without)]
-    for emulator in emulators:
-        if any((folder := banks_folder(run_folder) / emulator.lens.name).glob("rows-*.parquet")):
-            bank = Bank.open(folder)
-            if (bank.fingerprint, bank.lens.photometry) != (
-                emulator.bank_fingerprint,
-                emulator.lens.photometry,
-            ):
-                raise QuadpkError(
-                    f"{emulator.lens.name}: its bank or photometry has changed since training. "
-                    f"Run `quadpk train {run_folder}`."
-                )
-    return emulators

@@ -9,6 +9,10 @@ _WORST_PULL = 4.0
 _WORST_CLASSIFIER_ACCURACY = 0.6
 
 
+def are_too_few(effective_rows: float) -> bool:
+    return effective_rows < ENOUGH_EFFECTIVE_ROWS
+
+
 def rows_needed(rows: int, effective_rows: float) -> int:
     """To two figures, with a margin for the noise in `effective_rows`."""
     return int(float(f"{1.1 * rows * ENOUGH_EFFECTIVE_ROWS / max(effective_rows, 1):.2g}"))
@@ -49,16 +53,26 @@ class Validation(Record):
 
     @property
     def has_too_few_rows(self) -> bool:
-        return self.effective_rows < ENOUGH_EFFECTIVE_ROWS
+        return are_too_few(self.effective_rows)
+
+    def could_be_annealed_to(self, effective_rows: int) -> bool:
+        """Annealing starts from half of the solved rows at the most."""
+        return not self.annealing_passes and self.effective_rows < min(
+            effective_rows, self.rows * self.solved_fraction // 2
+        )
 
     @property
     def problems(self) -> list[str]:
+        return self.problems_if(can_anneal=False)
+
+    def problems_if(self, *, can_anneal: bool) -> list[str]:
         found = []
         if self.has_too_few_rows:
+            quicker = f", or `simulate --effective-rows {ENOUGH_EFFECTIVE_ROWS}` may be quicker" * can_anneal
             found.append(
                 f"its bank is too small: {self.effective_rows:.0f} effective ABC samples of the "
                 f"{ENOUGH_EFFECTIVE_ROWS} wanted. About {self.rows_needed:,} realizations would do"
-                + (", annealed again" if self.annealing_passes else "")
+                + (", annealed again" if self.annealing_passes else quicker)
             )
         if self.worst_pull > _WORST_PULL:
             found.append(f"its predicted and observed mean weights differ by {self.worst_pull:.1f}σ")

@@ -5,13 +5,12 @@ from functools import cache
 import numpy as np
 
 from quadpk.arrays import Array, Bounds, namespace
-from quadpk.models.direct import coupled_sigma_sub
-from quadpk.models.halo_model import Q_S_BOX
-from quadpk.settings import Theory
+from quadpk.models.q_s import coupled_sigma_sub
 from quadpk.theory.families import Values
 from quadpk.theory.halos import MassFunction
 from quadpk.theory.mapping import HaloMap
 from quadpk.theory.misfit import Misfit
+from quadpk.theory.settings import Theory
 
 MIDDLE = {
     "slope_offset": np.array(0.0),
@@ -26,7 +25,7 @@ def _theory(mass_function: MassFunction, k_max: float) -> tuple[HaloMap, Misfit]
 
 
 class QsRoute:
-    def __init__(self, theory: Theory, box: Bounds = Q_S_BOX) -> None:
+    def __init__(self, theory: Theory, box: Bounds) -> None:
         self._map, self._misfit = _theory(theory.mass_function, theory.k_max)
         self._sigma_sub, (self._low, self._high) = theory.sigma_sub, np.transpose(list(box.values()))
         self.k_per_mpc = self._map.k_per_mpc

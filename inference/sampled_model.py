@@ -7,6 +7,7 @@ same lines on quasi-random points in NumPy.
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax
 import numpy as np
 import numpyro
 from numpyro.distributions import Uniform
@@ -15,58 +16,101 @@ from scipy.stats import qmc
 from quadpk.arrays import Array, Bounds, namespace
 from quadpk.emulator.likelihood import Emulator
 from quadpk.errors import QuadpkError
-from quadpk.models.choices import HALO_MODES, Q_S, WARM, family_of, label, resolve_priors
+from quadpk.files.storage import fingerprint
 from quadpk.models.distributions import truncated_normal
-from quadpk.models.halo_model import Q_S_BOX
-from quadpk.settings import InferSettings, Physics, Theory
+from quadpk.models.stamps import is_users, stamp
+from quadpk.physics import Physics
+from quadpk.settings import InferSettings
 from quadpk.theory.families import Values
 from quadpk.theory.misfit import TOLERANCE_DEX
+from quadpk.theory.parameters import refuse_taken
+from quadpk.theory.settings import Theory
 
+from .matching import matched
 from .q_s_route import QsRoute
 
+REPORTED_K_PER_MPC = (10, 25, 50)
 SHOWN_K_PER_MPC = 25
 _BLOCK = 2048  # points whose spectra are held at once
 
 
-class Model:
+class SampledModel:
     def __init__(
-        self, settings: InferSettings, physics: Physics | None = None, box: Bounds = Q_S_BOX
+        self, settings: InferSettings, physics: Physics | None = None, box: Bounds | None = None
     ) -> None:
         """`physics` and `box` are the emulators'."""
-        self.physics, self.box = physics or Physics(), box
-        self.settings = settings = _for_emulators(settings, self.physics, box)
-        self.name, self.family = label(settings.model), family_of(settings.model, settings.pivot)
-        maps = self.physics.halo_model == Q_S and (
-            self.family or self.name in ("halos-coupled", "halos-lcdm")
-        )
-        trained = None if maps else box
+        self.physics = physics or Physics()
+        self.box = self.physics.halos(settings.model).parameters if box is None else box
+        self.settings, self.space = matched(settings, self.physics, self.box)
+        self.name, self.family = stamp(self.settings.model), self.space.family
         try:
-            self.priors = resolve_priors(
-                settings.model, settings.priors, settings.pivot, settings.sigma_sub, trained
-            )
+            self.priors = self.space.resolved_priors(self.settings.priors)
         except ValueError as error:
             raise QuadpkError(f"infer.{error}") from None
         self.sampled = [name for name, prior in self.priors.items() if prior.fixed is None]
-        self.route = QsRoute(settings, box) if maps else None
+        self.route = QsRoute(self.settings, self.box) if self.space.through_q_s else None
 
     @classmethod
-    def of(cls, emulators: Sequence[Emulator], settings: InferSettings | None = None) -> "Model":
+    def of(cls, emulators: Sequence[Emulator], settings: InferSettings | None = None) -> "SampledModel":
         return cls.checked(settings or InferSettings(), emulators[0].physics, emulators[0].parameters)
 
     @classmethod
-    def checked(cls, settings: InferSettings, physics: Physics, box: Bounds) -> "Model":
-        """Refuses a prior with spectra that q_s cannot describe. The running index is held at the edge."""
+    def checked(cls, settings: InferSettings, physics: Physics, box: Bounds) -> "SampledModel":
+        """Refuses a setting that would change nothing, and a prior with spectra that q_s cannot describe.
+
+        The running index is held at the edge instead.
+        """
         model = cls(settings, physics, box)
+        used = model.space.settings | ({"smoothness"} if model._follows_expectation else set())
+        for name in sorted(settings.changed_fields & {*Theory.model_fields, "smoothness"} - used):
+            raise QuadpkError(
+                f"infer.{name}: changes nothing for the model {model.space.name} with these priors."
+            )
+        derived = ["chain", "draw", *(f"log10_power_{k}" for k in REPORTED_K_PER_MPC)]
+        refuse_taken(model.space.name, model.priors, derived, "a column of the posterior")
+        if is_users(model.name):
+            from quadpk.plotting import check_labels  # scoring need not wait for matplotlib
+
+            check_labels(model.space.name, model.space.labels)
         if model.route and model.family and model.name != "running":
             model._check_described()
         return model
+
+    def check_for_nuts(self) -> None:
+        if self.family and not set(self.family.parameters) & set(self.sampled):
+            raise QuadpkError(
+                "infer.priors: they fix the whole spectrum. `quadpk score` gives its likelihood."
+            )
+        if is_users(self.name):
+            try:
+                jax.eval_shape(lambda u: self.halo_parameters(self.values(u))[0], np.zeros(len(self.sampled)))
+            except QuadpkError as error:
+                if isinstance(error.__cause__, jax.errors.JAXTypeError):
+                    raise QuadpkError(
+                        f"{error}\nNUTS differentiates it, so write it with jax.numpy in place of NumPy or math, "
+                        "and with jnp.where in place of `if`."
+                    ) from error
+                raise
+
+    @property
+    def _follows_expectation(self) -> list[str]:
+        expected = self.family.expected if self.family else {}
+        return [name for name in self.sampled if name in expected and self.priors[name].is_flat]
+
+    @property
+    def fingerprint(self) -> str:
+        """A user's functions are known by what they give."""
+        values = self.values(self.quasi_random_quantiles(256))
+        probes = [np.asarray(x, float).round(6).tolist() for x in values.values()]
+        shown = [self.headline, dict(self.space.labels)]
+        return fingerprint([self.settings.model_dump(mode="json"), list(values), probes, shown])
 
     @property
     def headline(self) -> str:
         """The name of the one quantity that tables and figures follow."""
         if self.family:
             return f"log10_power_{SHOWN_K_PER_MPC}"
-        return "log10_c8" if "log10_c8" in self.sampled else self.sampled[0]
+        return self.space.headline if self.space.headline in self.sampled else self.sampled[0]
 
     def headline_values(self, values: Values, k_per_mpc: float = SHOWN_K_PER_MPC) -> np.ndarray:
         return self.log10_power(values, [k_per_mpc])[..., 0] if self.family else values[self.headline]
@@ -76,12 +120,12 @@ class Model:
 
     def values(self, quantiles: Array) -> dict[str, Array]:
         """Every parameter, from quantiles on a last axis in the order of `sampled`."""
-        expected, values = self.family.expected if self.family else {}, {}
+        values: dict[str, Array] = {}
         for name, prior in self.priors.items():
             if prior.fixed is not None:
                 values[name] = prior.fixed + 0 * quantiles[..., 0]
-            elif name in expected and prior.is_flat:
-                u, mean = quantiles[..., self.sampled.index(name)], expected[name](values)
+            elif self.family and name in self._follows_expectation:
+                u, mean = quantiles[..., self.sampled.index(name)], self.family.expected_value(name, values)
                 values[name] = truncated_normal(u, mean, self.settings.smoothness, *prior.bounds)
             else:
                 values[name] = prior.quantile(quantiles[..., self.sampled.index(name)])
@@ -144,33 +188,3 @@ def _blocks(values: Values) -> list[Values]:
     return [
         {name: x[start : start + _BLOCK] for name, x in values.items()} for start in range(0, count, _BLOCK)
     ]
-
-
-def _for_emulators(settings: InferSettings, physics: Physics, box: Bounds) -> InferSettings:
-    """Fill in what the emulators decide, and refuse what they cannot answer."""
-    given, name = settings.model_fields_set, label(settings.model)
-    if physics.halo_model == Q_S:
-        if name == WARM:
-            raise QuadpkError(
-                "model: wdm needs emulators of its own. Make them with `quadpk run --halo-model wdm`."
-            )
-        if name != "halos-free" and list(box) != list(Q_S_BOX):
-            raise QuadpkError(
-                f"model: {name} needs banks that vary all of q_s, and these vary {', '.join(box)}. "
-                "`--model halos-free` samples those."
-            )
-        return settings
-    if "model" not in given and "#" not in physics.halo_model:
-        settings = settings.changed(model=physics.halo_model)
-    elif name not in (physics.halo_model, HALO_MODES[0]):
-        raise QuadpkError(
-            f"model: these emulators are of {physics.halo_model}, as it was simulated, not of {name}."
-        )
-    if physics.theory:
-        for field in given & Theory.model_fields.keys():
-            if getattr(settings, field) != (simulated := getattr(physics.theory, field)):
-                raise QuadpkError(
-                    f"{field}: on the direct route it is part of the banks, which have {simulated}."
-                )
-        settings = settings.changed(**dict(physics.theory))
-    return settings

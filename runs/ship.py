@@ -14,8 +14,8 @@ import quadpk
 from quadpk.emulator.shipped import shipped_folder
 from quadpk.emulator.store import save_emulator
 from quadpk.inference.report.halos import SIGHTLINE_FILE
-from quadpk.models.halo_model import LCDM_HALOS
-from quadpk.settings import Physics
+from quadpk.models.q_s import LCDM_HALOS
+from quadpk.physics import Physics
 from quadpk.simulate.realization import realization
 from quadpk.simulate.simulator import Simulator
 

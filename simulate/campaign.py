@@ -14,11 +14,15 @@ from rich.progress import Progress
 from quadpk.arrays import Columns
 from quadpk.banks.bank import Bank, banks_folder, joined
 from quadpk.errors import QuadpkError
+from quadpk.interrupts import interruptible
 from quadpk.lenses.catalogue import LensSource, load_lenses
+from quadpk.models.stamps import is_users
 from quadpk.progress import progress_bars
 from quadpk.settings import DEFAULT_REALIZATIONS, SimulateSettings
 from quadpk.simulate.annealing.passes import anneal_bank
 
+from .lens_check import refuse_faulty
+from .smooth import refuse_names_of_columns
 from .workers import Recipe, RowCost, Workers, simulate_batch, simulator_of, start_workers
 
 SHARD_ROWS = 5000
@@ -52,18 +56,20 @@ class _Job:
 
 
 def _plan(out: str | Path, lenses: Iterable[LensSource], settings: SimulateSettings) -> list[_Job]:
-    jobs = []
+    jobs, physics = [], settings.physics
     for number, lens in enumerate(load_lenses(lenses)):
+        if is_users(physics.halo_model):
+            refuse_names_of_columns(settings.halos, lens)
         recipe = Recipe.of(lens, settings)
         bank = Bank(
-            banks_folder(out) / lens.name, lens, settings.physics, simulator_of(recipe).priors.parameters
-        )
-        bank.check_shards()
+            banks_folder(out) / lens.name, lens, physics, simulator_of(recipe).priors.parameters
+        ).with_its_shards()
         missing = bank.missing_rows(settings.realizations or DEFAULT_REALIZATIONS)
         jobs.append(_Job(bank, recipe, missing, number, settings.shard or (1, 1)))
     return jobs
 
 
+@interruptible()
 def simulate_banks(
     out: str | Path,
     lenses: Iterable[LensSource] = (),
@@ -87,6 +93,8 @@ def simulate_banks(
             f"{out}: {total:,} more realizations need over {total * _FEWEST_BYTES_A_ROW / 1e9:.3g} GB, "
             f"and its disk has {free_bytes / 1e9:.3g} GB free."
         )
+    for job in jobs:
+        refuse_faulty(job.bank.lens)
     for job in jobs:
         job.bank.record_lens()
     if total:

@@ -6,17 +6,19 @@ from itertools import permutations
 import numpy as np
 from scipy.special import logsumexp
 
+from quadpk.errors import QuadpkError
 from quadpk.lenses.catalogue import LensSource, load_lens
 from quadpk.lenses.lens import Lens
 from quadpk.lenses.measurement import Measurement, log_magnifications
+from quadpk.lenses.misreadings import log_fits, misreading
 
 from .realization import Realization, realization
 from .smooth import smooth_simulator
 
-_ROWS = 1000
+_ROWS, _QUICK_ROWS = 1000, 250
 _ANY_SHEAR = (0.0, 0.5)
 _FLATTEST_LIKELY_GALAXY = 0.45
-_HALO_SCATTER = 0.1  # in a log ratio: what a smooth model cannot be expected to explain
+_NARROWEST_CONE = 0.7  # in the galaxy's Einstein radius. At 0.5 the halos' scatter is a tenth too low
 _DECISIVE = 5.0  # in ln(evidence)
 _MIRRORS = {"x": (-1, 1), "y": (1, -1), "x and y": (-1, -1)}
 
@@ -33,21 +35,22 @@ class LensCheck:
 
 
 class _SmoothModels:
-    def __init__(self, lens: Lens) -> None:
+    def __init__(self, lens: Lens, rows: int = _ROWS) -> None:
         self.simulator, self.measurement = smooth_simulator(lens), Measurement(lens)
-        self.columns = self.simulator.columns(range(_ROWS))
+        self.columns = self.simulator.columns(range(rows))
         self.solved = np.flatnonzero(self.columns["solved"])
         self.log_mu = log_magnifications(self.columns, lens)[self.solved]
 
     def fits(self, order: tuple[int, ...] = (0, 1, 2, 3)) -> np.ndarray:
         """ln of each solved model's likelihood, with errors widened for halos, and its images in `order`."""
-        offsets = self.measurement.log_ratios(self.log_mu[:, order]) - np.log(self.measurement.ratios)
-        return -0.5 * ((offsets / np.hypot(self.measurement.relative_ratio_errors, _HALO_SCATTER)) ** 2).sum(
-            axis=1
-        )
+        return log_fits(self.measurement, self.log_mu[:, order])
 
     def evidence(self, order: tuple[int, ...] = (0, 1, 2, 3)) -> float:
-        return float(logsumexp(self.fits(order)) - np.log(_ROWS)) if len(self.solved) else -np.inf
+        return (
+            float(logsumexp(self.fits(order)) - np.log(len(self.columns["row"])))
+            if len(self.solved)
+            else -np.inf
+        )
 
 
 def _likely_shear(lens: Lens) -> tuple[float, float] | None:
@@ -74,7 +77,7 @@ def check_lens(lens: LensSource) -> LensCheck:
         zip(names, zip(ratios.tolist(), (ratios * models.measurement.relative_ratio_errors).tolist()))
     )
     mistakes, solved_fraction = (
-        [*_swapped_images(tried, models), *_mirrored_satellites(tried, models)],
+        [*_faults(lens, models), *_swapped_images(tried, models), *_mirrored_satellites(tried, models)],
         len(models.solved) / _ROWS,
     )
     if solved_fraction < 0.2:
@@ -106,6 +109,24 @@ def check_lens(lens: LensSource) -> LensCheck:
         proposed,
         mistakes,
     )
+
+
+def refuse_faulty(lens: Lens) -> None:
+    """Before long work: the mistakes that no true lens looks like, and that would give a wrong answer."""
+    for fault in _faults(lens, _SmoothModels(lens, _QUICK_ROWS)):
+        raise QuadpkError(f"{lens.name}: {fault}")
+
+
+def _faults(lens: Lens, models: _SmoothModels) -> list[str]:
+    if not len(models.solved):
+        return []
+    found, fitted = [misreading(lens, models.log_mu)], np.median(models.columns["theta_e"][models.solved])
+    if lens.einstein_radius < _NARROWEST_CONE * fitted:
+        found.append(
+            f"einstein_radius: is {lens.einstein_radius:g}, but the images give {fitted:.2f} arcsec. It sizes the "
+            "cone of halos, which would miss many of those near the images. Leave it out."
+        )
+    return [fault for fault in found if fault]
 
 
 def _swapped_images(lens: Lens, models: _SmoothModels) -> list[str]:

@@ -9,7 +9,6 @@ replaced whole, so no job needs a lock.
 import atexit
 import hashlib
 import os
-import pickle
 import shutil
 import subprocess
 import sys
@@ -21,7 +20,7 @@ from typing import Any
 import llvmlite
 import numba
 from numba.core.caching import FunctionCache
-from numba.core.serialize import dumps
+from numba.core.serialize import dumps, loads
 
 from quadpk.errors import QuadpkError
 from quadpk.files.storage import atomic, fingerprint
@@ -45,7 +44,7 @@ class _CheckedFiles:
         except OSError:
             return None
         checksum, content = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
-        return pickle.loads(content) if hashlib.sha256(content).digest() == checksum else None
+        return loads(content) if hashlib.sha256(content).digest() == checksum else None
 
     def save(self, key: Any, code: Any) -> None:
         content = dumps(code)

@@ -6,6 +6,7 @@ import numpy as np
 
 from quadpk.banks.bank import SIMULATOR_VERSION, Bank
 from quadpk.errors import QuadpkError
+from quadpk.models.halo_model import HaloModel
 from quadpk.theory.families import Family
 
 from .sightline import Sightline
@@ -26,8 +27,11 @@ def realization(simulator: Simulator, row: int | np.ndarray) -> Realization:
     return Realization.simulated(simulator.lens, simulator.priors, simulator.distances, row)
 
 
-def rebuild_row(bank: Bank, row: int, family: Family | None = None) -> Realization:
-    """The realization behind row number `row` of `bank`, from its seed. A bank of your own `family` needs it again."""
+def rebuild_row(bank: Bank, row: int, family: Family | HaloModel | None = None) -> Realization:
+    """The realization behind row number `row` of `bank`, from its seed.
+
+    A bank of your own family or halo model needs that again, as `family`.
+    """
     if row < 0:
         raise QuadpkError(f"Rows are numbered from 0, so there is no row {row}.")
     if bank.simulator_version != SIMULATOR_VERSION:

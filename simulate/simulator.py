@@ -6,7 +6,7 @@ from quadpk.arrays import Columns
 from quadpk.banks.bank import MAGNIFICATIONS
 from quadpk.lenses.lens import Lens
 from quadpk.models.halo_model import HaloModel
-from quadpk.settings import Physics
+from quadpk.physics import Physics
 from quadpk.simulate.draws.priors import Priors
 from quadpk.simulate.kernel.interface import Outcome
 from quadpk.theory.cosmology import PLANCK18

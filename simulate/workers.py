@@ -16,7 +16,8 @@ from quadpk.banks.bank import SIMULATOR_VERSION
 from quadpk.errors import QuadpkError
 from quadpk.lenses.lens import Lens
 from quadpk.models.choices import HaloModelChoice
-from quadpk.settings import MAX_LENSES, Physics, SimulateSettings, available_cores
+from quadpk.physics import Physics
+from quadpk.settings import MAX_LENSES, SimulateSettings, available_cores
 
 from .compiling import ensure_cached
 from .simulator import Simulator
@@ -30,7 +31,7 @@ class Recipe:
 
     lens_json: str
     physics_json: str
-    halo_model: HaloModelChoice = field(compare=False)  # `physics_json` has its label
+    halo_model: HaloModelChoice = field(compare=False)  # `physics_json` has its stamp
     version: str = f"{__version__} with simulator {SIMULATOR_VERSION}"
 
     @classmethod

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -9,14 +10,21 @@ from hypothesis import settings
 
 import quadpk
 from quadpk.cli import app
-from quadpk.models import halo_model
+from quadpk.models import q_s
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
 ROOT = Path(__file__).parents[1]
-LCDM, NO_HALOS = halo_model.LCDM_HALOS, halo_model.NO_HALOS
-SLOW_FILES = "test_install", "test_annealing", "test_docs", "test_shipped", "test_emulators", "test_campaigns"
+LCDM, NO_HALOS = q_s.LCDM_HALOS, q_s.NO_HALOS
+LONGEST_FILES = (
+    "test_install",
+    "test_docs",
+    "test_pipeline",
+    "test_annealing",
+    "test_emulators",
+    "test_own_spectra",
+)
 SMALL_RUN = """
 lenses = ["WGD2038", "pg1115"]
 [simulate]
@@ -35,14 +43,24 @@ def in_process(*arguments):
     return app([str(argument) for argument in arguments], standalone_mode=False) or 0
 
 
+def wait_for(condition, job):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert job.poll() is None
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Slow files start first, so that the workers end together. Tests that share a slow fixture share a worker."""
-    items.sort(key=lambda item: [*SLOW_FILES, item.path.stem].index(item.path.stem))
+    """Long files start first, so that the workers end together. Tests that share a costly fixture share a worker."""
+    items.sort(key=lambda item: [*LONGEST_FILES, item.path.stem].index(item.path.stem))
     for item in items:
         shared = [
             name for name in ("finished_run", "toys", "scorer", "original") if name in item.fixturenames
         ]
+        if "finished_run" in shared:
+            item.add_marker(pytest.mark.slow)
         if shared:
             item.add_marker(pytest.mark.xdist_group(shared[0]))
 

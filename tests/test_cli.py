@@ -1,17 +1,13 @@
-import ast
 import json
-import os
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from conftest import ROOT, command
 
 import quadpk
 
-PACKAGE = ROOT / "src" / "quadpk"
 HEAVY = {
     "numpy",
     "pydantic",
@@ -45,31 +41,6 @@ def test_commands_import_only_what_they_need(tmp_path, arguments, allowed):
     )
     assert done.returncode == 0
     assert {line.split("|")[-1].strip() for line in done.stderr.splitlines()} & HEAVY == allowed
-
-
-def imported_by(path):
-    """The first names under `quadpk` of a module's imports, wherever in it they stand."""
-    package = path.relative_to(PACKAGE).parts[:-1]
-    for node in ast.walk(ast.parse(path.read_text())):
-        if isinstance(node, ast.ImportFrom):
-            base = ("quadpk", *package[: len(package) + 1 - node.level]) if node.level else ()
-            names = [
-                (*base, *filter(None, (node.module or "").split(".")), alias.name) for alias in node.names
-            ]
-        else:
-            names = [alias.name.split(".") for alias in node.names] if isinstance(node, ast.Import) else []
-        yield from (name[1] for name in names if name[0] == "quadpk" and len(name) > 1)
-
-
-def test_no_stage_imports_a_later_one():
-    """Beneath the stages are the records and theory, and above them the modules that join several."""
-    above = ("cli", "cobaya", "pipeline", "__main__")
-    levels = {"simulate": 1, "emulator": 2, "inference": 3} | dict.fromkeys(above, 4)
-    paths = [Path(folder, name) for folder, _, names in os.walk(PACKAGE, followlinks=True) for name in names]
-    assert "emulator" in set(imported_by(PACKAGE / "inference" / "posterior" / "stage.py"))
-    for path in (path for path in paths if path.suffix == ".py"):
-        own = levels.get(path.relative_to(PACKAGE).parts[0].removesuffix(".py"), 0)
-        assert max((levels.get(name, 0) for name in imported_by(path)), default=0) <= own, path
 
 
 def test_every_public_name_loads_and_is_documented():

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 
+import pytest
 from conftest import ROOT
 from numpy.testing import assert_equal
 
@@ -11,6 +12,7 @@ import quadpk
 from quadpk.simulate.simulator import Simulator
 
 
+@pytest.mark.slow
 def test_the_wheel_runs_with_a_read_only_install_and_home(tmp_path):
     site, home, work, source = (tmp_path / name for name in ("site", "home", "work", "source"))
     for folder in (home, work, source):

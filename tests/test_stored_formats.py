@@ -1,5 +1,9 @@
-"""Files that a release wrote must open, whole, in every later one. Never regenerate these."""
+"""Files that a release wrote must open, whole, in every later one. Never regenerate these.
 
+`stored/1` was written by commit facc21d. The numbers here are those that it printed.
+"""
+
+import json
 import shutil
 import threading
 from pathlib import Path
@@ -8,58 +12,95 @@ import arviz
 import numpy as np
 import pytest
 from conftest import LCDM
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_equal
 
 import quadpk
-from quadpk import Result, load_emulators, open_banks, rebuild_row
-from quadpk.banks.annealed import best_weights
-from quadpk.banks.bank import SIMULATOR_VERSION
+from quadpk import Family, Result, SimulateSettings, load_emulators, open_banks, rebuild_row
+from quadpk.banks.annealed import best_weights, useful_annealing
+from quadpk.banks.bank import MAGNIFICATIONS, SIMULATOR_VERSION
+from quadpk.emulator.store import load_emulator, save_emulator
 from quadpk.emulator.training.checkpoint import Checkpoint
-from quadpk.files.storage import read_json
-from quadpk.inference.analyses import studies
 from quadpk.inference.analyses.figures import calibration_figure, forecast_figure
-from quadpk.inference.report import page as report
 
-VERSION_1 = Path(__file__).parent / "stored" / "1"
+STORED = Path(__file__).parent / "stored"
+VERSION_1 = STORED / "1"
+FAMILY = Family("mine", {"tilt": (-0.5, 0.5)}, lambda values, k: values["tilt"] * np.log1p(k / 5))
 
 
-def test_bank():
+def test_bank_and_its_annealed_weights():
     (bank,) = open_banks(VERSION_1)
-    columns = bank.read()
-    assert (bank.lens.name, bank.row_count, len(columns)) == ("PSJ1606", 8, 43)
-    assert columns["mu_1"][0] == pytest.approx(4.811015)
+    assert (bank.lens.name, bank.row_count, len(bank.read())) == ("PG1115", 700, 43)
+    assert useful_annealing(bank).passes == 2
+    assert best_weights(bank).mean() == pytest.approx(65.70561008576146)
 
 
-def test_annealed_weights():
-    (bank,) = open_banks(VERSION_1)
-    assert best_weights(bank).tolist() == [0, 1, 0, 0, 0, 0, 2, 0]
+def test_a_seed_gives_the_stored_rows():
+    """When the simulator's version rises, this needs new banks of a lens of each sample beside the old."""
+    banks = [bank for folder in STORED.glob("*/seeds") for bank in open_banks(folder)]
+    current = [bank for bank in banks if bank.simulator_version == SIMULATOR_VERSION]
+    assert {bank.lens.name for bank in current} == {"PSJ1606", "J0248"}
+    for bank in current:
+        stored = bank.read()
+        assert stored["solved"].sum() >= 3
+        rebuilt = [rebuild_row(bank, row) for row in range(8)]
+        expected = np.column_stack([stored[name] for name in MAGNIFICATIONS])
+        assert_allclose(
+            [row.magnifications for row in rebuilt], expected, rtol=2e-3
+        )  # processors round differently
+        assert [row.result["halo_count"] for row in rebuilt] == stored["halo_count"].tolist()
 
 
-def test_a_seed_gives_the_same_rows_until_the_simulator_version_rises():
-    (bank,) = open_banks(VERSION_1)
-    if bank.simulator_version != SIMULATOR_VERSION:
-        pytest.skip("store a bank of the new version, and test that")
-    rebuilt = np.array([rebuild_row(bank, row).magnifications[0] for row in range(8)])
-    assert_allclose(rebuilt, bank.read()["mu_1"], rtol=2e-3)  # other processors round differently
+@pytest.mark.parametrize(("folder", "model"), [("wdm", "wdm"), ("family", FAMILY)])
+def test_banks_of_other_halo_models_can_be_extended(tmp_path, folder, model):
+    (old,) = open_banks(shutil.copytree(VERSION_1 / folder, tmp_path / "old"))
+    before, settings = old.read(), SimulateSettings(halo_model=model, realizations=12)
+    assert quadpk.simulate_banks(tmp_path / "old", ["WGD2038"], settings) == open_banks(tmp_path / "old")
+    (new,) = quadpk.simulate_banks(tmp_path / "new", ["WGD2038"], settings)
+    assert list(old.read()) == list(new.read())
+    for name, column in new.read().items():
+        assert_equal(old.read()[name][8:], column[8:])
+        assert_allclose(column[:8], before[name], rtol=2e-3, atol=1e-5, err_msg=name)
 
 
-@pytest.mark.parametrize(("kind", "expected"), [("kde", 3.7909), ("gp", 4.3089), ("neural", 4.3715)])
-def test_emulators(kind, expected):
-    (emulator,) = load_emulators(VERSION_1 / kind)
-    assert emulator.kind == kind
+@pytest.mark.parametrize(
+    ("folder", "kind", "expected", "error"),
+    [
+        ("kde", "kde", 4.131304, np.nan),
+        ("gp", "gp", 4.4060597, 0.112754814),
+        (".", "neural", 4.552553, 0.066319),
+    ],
+)
+def test_emulators(tmp_path, folder, kind, expected, error):
+    (emulator,) = load_emulators(VERSION_1 / folder)
+    assert (emulator.kind, emulator.simulator_version, emulator.has_density) == (kind, 1, True)
     assert emulator.log_likelihood(LCDM) == pytest.approx(expected, abs=1e-3)
+    assert emulator.log_likelihood_error(LCDM) == pytest.approx(error, abs=1e-3, nan_ok=True)
+    save_emulator(emulator, tmp_path)
+    assert load_emulator(tmp_path / "PG1115.json").fingerprint == emulator.fingerprint
+    assert_equal(
+        dict(np.load(tmp_path / "PG1115.npz")), dict(np.load(VERSION_1 / folder / "emulators/PG1115.npz"))
+    )
+
+
+def test_an_emulator_is_still_that_of_its_bank(tmp_path):
+    folder = shutil.copytree(VERSION_1, tmp_path / "run")
+    quadpk.train_emulators(folder)
+    assert (folder / "emulators/PG1115.json").read_text() == (VERSION_1 / "emulators/PG1115.json").read_text()
 
 
 def test_result():
-    assert Result.open(VERSION_1).log10_power["25"]["p50"] == pytest.approx(-0.7705, abs=1e-3)
-    assert arviz.from_netcdf(VERSION_1 / "posterior.nc").posterior["n_s"].shape == (2, 10)
+    result = Result.open(VERSION_1)
+    assert result.headline["p50"] == result.log10_power["25"]["p50"] == pytest.approx(-0.7187534)
+    assert arviz.from_netcdf(VERSION_1 / "posterior.nc").posterior["n_s"].shape == (2, 50)
 
 
-def test_a_stored_result_can_be_exported_and_reported(tmp_path, monkeypatch):
+@pytest.mark.slow
+def test_a_stored_result_can_be_exported_and_reported(tmp_path):
     folder = shutil.copytree(VERSION_1, tmp_path / "run")
-    monkeypatch.setattr(report, "_FIGURES", report._FIGURES[:-4])  # ten draws are too few for ArviZ's plots
-    assert "0.17 times" in quadpk.write_report(folder).read_text()
-    assert len((quadpk.export_result(folder)[-1]).read_text().splitlines()) == 1 + 2 * 10
+    page = quadpk.write_report(folder).read_text()
+    assert "0.19 times" in page
+    assert page.count("<img") == 19
+    assert len((quadpk.export_result(folder)[-1]).read_text().splitlines()) == 1 + 2 * 50
 
 
 def test_checkpoint():
@@ -72,6 +113,6 @@ def test_checkpoint():
     ("name", "draw"), [("calibration", calibration_figure), ("forecast", forecast_figure)]
 )
 def test_studies(name, draw):
-    study = read_json(VERSION_1 / f"{name}.json", studies.FORMAT_VERSION, "quantity")
-    assert study["quantity"] == "log10_power_25"
-    assert draw(study).axes[0].has_data()
+    study = json.loads((VERSION_1 / f"{name}.json").read_text())
+    assert (study["format_version"], study["quantity"]) == (1, "log10_power_25")
+    assert draw(study, "power").axes[0].has_data()

@@ -6,7 +6,7 @@ import numpy as np
 
 from quadpk import Bank, load_lens
 from quadpk.lenses.measurement import Measurement
-from quadpk.settings import Physics
+from quadpk.physics import Physics
 
 LENS = load_lens("HE0435")
 TOY = Bank(Path("toy"), LENS, Physics(), {"blur": (0.0, 1.0), "pull": (-1.0, 1.0)})

@@ -3,7 +3,6 @@
 The functions take the array library, torch, JAX or NumPy, as `xp`. Training and inference run the same lines.
 """
 
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -12,13 +11,12 @@ import numpy as np
 import scipy.special
 
 from quadpk.arrays import Array
+from quadpk.lenses.misreadings import FARTHEST_LOG_RATIO
 
-MEMBERS = 4
-COMPONENTS = 24
-HIDDEN = (48, 48, 16)  # the last is narrow: the halo parameters act through only a few summaries
-FIELDS = 10  # a component's logit, mean, and Cholesky factor
+from .parts import FIELDS, Network, NetworkShape
+
+SHAPE = NetworkShape(4, (48, 48, 16), 24)  # the last layer is narrow: halos act through only a few summaries
 _NARROWEST = 0.004
-LINEAR_WITHIN = 3.0
 
 
 class Mixture(NamedTuple):
@@ -33,7 +31,7 @@ class Mixture(NamedTuple):
 def squash(log_ratios: np.ndarray, centre: np.ndarray) -> np.ndarray:
     """Pull in ratios more than twenty times from the usual, so that outliers cannot claim the mixture."""
     offset = log_ratios - centre
-    beyond = np.maximum(abs(offset) - LINEAR_WITHIN, 0)
+    beyond = np.maximum(abs(offset) - FARTHEST_LOG_RATIO, 0)
     return log_ratios + np.sign(offset) * (np.log1p(beyond) - beyond)
 
 
@@ -41,23 +39,24 @@ def log_sum_exp(xp: Any, values: Array, axis: int) -> Array:
     return {jnp: jax.nn, np: scipy.special}.get(xp, xp).logsumexp(values, axis)
 
 
-def mixture(xp: Any, arrays: Mapping[str, Array], unit: Array) -> Mixture:
+def mixture(xp: Any, network: Network, unit: Array) -> Mixture:
     """`unit` is (parameter, row) or (member, parameter, row), scaled to 0 … 1 across the box."""
     # Roots too: what halos do changes fastest at the low end of each parameter.
     signal = xp.concatenate([unit, xp.sqrt(unit + 0.02)], -2)
-    signal = (signal - arrays["input_mean"][:, None]) / arrays["input_sd"][:, None]
-    for layer in range(len(HIDDEN) + 1):
-        signal = arrays[f"weight_{layer}"] @ signal + arrays[f"bias_{layer}"]
-        if layer < len(HIDDEN) - 1:
+    signal = (signal - network.input_mean[:, None]) / network.input_sd[:, None]
+    depth = len(network.shape.hidden)
+    for layer in range(depth + 1):
+        signal = network.weights[layer] @ signal + network.biases[layer]
+        if layer < depth - 1:
             signal = xp.tanh(signal)
-        if layer == len(HIDDEN) - 1:
-            unsolved = (arrays["unsolved_weight"] @ signal + arrays["unsolved_bias"])[:, 0]
-    fields = xp.moveaxis(signal.reshape(signal.shape[0], FIELDS, COMPONENTS, -1), 1, 0)
+        if layer == depth - 1:
+            unsolved = (network.unsolved_weight @ signal + network.unsolved_bias)[:, 0]
+    fields = xp.moveaxis(signal.reshape(signal.shape[0], FIELDS, network.shape.components, -1), 1, 0)
     logit, m0, m1, m2, s0, s1, s2, l10, l20, l21 = fields
     s0, s1, s2 = (xp.exp(s) + _NARROWEST for s in (s0, s1, s2))
     log_solved = -xp.logaddexp(unsolved, xp.zeros_like(unsolved))
     log_weight = logit + (log_solved - log_sum_exp(xp, logit, 1))[:, None]
-    scale, centre = arrays["ratio_scale"], arrays["ratio_centre"]
+    scale, centre = network.ratio_scale, network.ratio_centre
     return Mixture(
         unsolved + log_solved,
         log_weight,
@@ -82,11 +81,9 @@ def log_outcome_density(xp: Any, model: Mixture, solved: Array, log_ratios: Arra
     return xp.where(solved, density - 1.5 * float(np.log(2 * np.pi)), model.log_unsolved)
 
 
-def draw_log_magnifications(
-    arrays: Mapping[str, np.ndarray], unit: np.ndarray, rng: np.random.Generator
-) -> np.ndarray:
+def draw_log_magnifications(network: Network, unit: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """One draw of ln(μ/μ₁) for the four images at each row of `unit`, given that it is solved."""
-    model, count = mixture(np, arrays, unit.T.astype(np.float32)), len(unit)
+    model, count = mixture(np, network, unit.T.astype(np.float32)), len(unit)
     scores = model.log_weight.reshape(-1, count)
     chosen = (scores + rng.gumbel(size=scores.shape)).argmax(axis=0), np.arange(count)
     deviates = rng.standard_normal((3, count))

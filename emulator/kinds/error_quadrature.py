@@ -11,6 +11,8 @@ from scipy.stats import qmc
 
 from quadpk.lenses.measurement import Measurement
 
+from .parts import ErrorNodes
+
 _FEW_NODES, _MOST_NODES = 2, 6
 _FEW_UNDER_ERROR = 0.2  # there, two nodes give ln L within 0.01 of what six do, in 40% of the time
 FAINTEST = 0.05  # of a measured ratio; below it a wide error's density is flat, and the models have ended
@@ -18,8 +20,7 @@ _SAMPLES = 2**13
 _EM_STEPS = 80
 
 
-def error_nodes(measurement: Measurement) -> dict[str, np.ndarray]:
-    """The density as Σ exp(log_height − |whitening · y − centre|²/2), with y = ln(μ₂/μ₁, μ₃/μ₁, μ₄/μ₁)."""
+def error_nodes(measurement: Measurement) -> ErrorNodes:
     size, spread = len(measurement.ratios), 1.5 * measurement.relative_ratio_errors
     deviates = ndtri(qmc.Sobol(size, rng=0).random(_SAMPLES))
     relative = 1 + spread * deviates
@@ -46,8 +47,8 @@ def error_nodes(measurement: Measurement) -> dict[str, np.ndarray]:
 
     from_y = measurement.log_ratios(np.eye(4)[1:]).T
     unused = (0, 3 - size)
-    return {
-        "node_log_height": log_heights,
-        "node_whitening": np.pad(whitening @ from_y, ((0, 0), unused, (0, 0))),
-        "node_centre": np.pad((whitening @ means[..., None])[..., 0], ((0, 0), unused)),
-    }
+    return ErrorNodes(
+        log_heights.astype(np.float32),
+        np.pad(whitening @ from_y, ((0, 0), unused, (0, 0))).astype(np.float32),
+        np.pad((whitening @ means[..., None])[..., 0], ((0, 0), unused)).astype(np.float32),
+    )

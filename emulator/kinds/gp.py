@@ -1,11 +1,11 @@
 """A fitted Gaussian process, evaluated in JAX."""
 
-from collections.abc import Mapping
-
 import jax
 import jax.numpy as jnp
 
 from quadpk.arrays import Array
+
+from .parts import Process
 
 
 def warp(unit: Array) -> Array:
@@ -13,32 +13,29 @@ def warp(unit: Array) -> Array:
     return (unit + 0.05) ** 0.5
 
 
-def _covariance(arrays: Mapping[str, Array], others: Array, point: Array) -> Array:
+def _covariance(process: Process, others: Array, point: Array) -> Array:
     """Matérn 5/2."""
-    squared = sum(((others[:, i] - point[i]) / arrays["gp_lengths"][i]) ** 2 for i in range(len(point)))
+    squared = sum(((others[:, i] - point[i]) / process.lengths[i]) ** 2 for i in range(len(point)))
     distance = jnp.sqrt(5 * squared + 1e-12)
-    return arrays["gp_variance"] * (1 + distance + distance**2 / 3) * jnp.exp(-distance)
+    return process.variance * (1 + distance + distance**2 / 3) * jnp.exp(-distance)
 
 
-def _covariances(arrays: Mapping[str, Array], others: Array, points: Array) -> Array:
-    return jax.vmap(lambda point: _covariance(arrays, others, point))(points)
+def _covariances(process: Process, others: Array, points: Array) -> Array:
+    return jax.vmap(lambda point: _covariance(process, others, point))(points)
 
 
-def mean(arrays: Mapping[str, Array], unit: Array) -> Array:
-    return (
-        arrays["gp_mean"]
-        + (_covariance(arrays, arrays["gp_points"], warp(unit)) * arrays["gp_coefficients"]).sum()
-    )
+def mean(process: Process, unit: Array) -> Array:
+    return process.mean + (_covariance(process, process.points, warp(unit)) * process.coefficients).sum()
 
 
-def whitening(arrays: Mapping[str, Array]) -> Array:
-    """The inverse Cholesky factor of the process's own noisy points. `variance` needs it as `gp_whitening`."""
-    among = _covariances(arrays, arrays["gp_points"], arrays["gp_points"]) + jnp.diag(arrays["gp_noise"])
+def whitening(process: Process) -> Array:
+    """The inverse Cholesky factor of the process's own noisy points, which `variance` needs."""
+    among = _covariances(process, process.points, process.points) + jnp.diag(process.noise)
     return jax.scipy.linalg.solve_triangular(jnp.linalg.cholesky(among), jnp.eye(len(among)), lower=True)
 
 
-def variance(arrays: Mapping[str, Array], units: Array, signs: Array) -> Array:
+def variance(process: Process, whitened: Array, units: Array, signs: Array) -> Array:
     """Of the sum of `mean` at `units`, times `signs`, about the truth, from the bank's sampling noise."""
     points = warp(units)
-    explained = arrays["gp_whitening"] @ (signs @ _covariances(arrays, arrays["gp_points"], points))
-    return jnp.maximum(signs @ _covariances(arrays, points, points) @ signs - explained @ explained, 0)
+    explained = whitened @ (signs @ _covariances(process, process.points, points))
+    return jnp.maximum(signs @ _covariances(process, points, points) @ signs - explained @ explained, 0)

@@ -3,8 +3,6 @@
 It is a baseline. Its kernel is about 0.15 of the box wide, so it is much smoother than the truth.
 """
 
-from collections.abc import Mapping
-
 import jax.numpy as jnp
 import numpy as np
 from jax.scipy.special import logsumexp, ndtr, ndtri
@@ -12,6 +10,8 @@ from jax.scipy.special import logsumexp, ndtr, ndtri
 from quadpk.arrays import Array
 from quadpk.errors import QuadpkError
 from quadpk.lenses.measurement import Measurement
+
+from .parts import Kde
 
 BINS = 20
 NOISE_DRAWS = 10
@@ -49,7 +49,7 @@ def accept(
     return times_kept, float(np.mean(tolerances))
 
 
-def smooth(unit: np.ndarray, masses: np.ndarray, width: float = PAPER_WIDTH) -> dict[str, np.ndarray]:
+def smooth(unit: np.ndarray, masses: np.ndarray, width: float = PAPER_WIDTH) -> Kde:
     """The KDE of rows `unit`, each counted `masses` times. `width` scales the kernel's covariance."""
     unit, masses, size = unit[masses > 0], masses[masses > 0], unit.shape[1]
     if len(unit) <= 2 * size:
@@ -61,25 +61,16 @@ def smooth(unit: np.ndarray, masses: np.ndarray, width: float = PAPER_WIDTH) -> 
         np.atleast_2d(np.cov(unit.T, aweights=masses)) * width * (NOISE_DRAWS * KEPT) ** (-1 / (size + 4))
     )
     factor = np.linalg.cholesky(covariance)
-    return {
-        "kde_bins": bins,
-        "kde_log_masses": np.log(np.bincount(bin_of, masses) / masses.sum()),
-        "kde_factor": factor,
-        "kde_whitening": np.linalg.inv(factor),
-    }
+    return Kde(bins, np.log(np.bincount(bin_of, masses) / masses.sum()), factor, np.linalg.inv(factor))
 
 
-def log_density(arrays: Mapping[str, Array], unit: Array) -> Array:
+def log_density(kde: Kde, unit: Array) -> Array:
     """In the unit box, where a flat likelihood gives zero."""
-    whitening, size = arrays["kde_whitening"], len(unit)
-    offsets = [(arrays["kde_bins"][:, i] + 0.5) / BINS - unit[i] for i in range(size)]
+    whitening, size = kde.whitening, len(unit)
+    offsets = [(kde.bins[:, i] + 0.5) / BINS - unit[i] for i in range(size)]
     squared = sum(sum(whitening[i, j] * offsets[j] for j in range(i + 1)) ** 2 for i in range(size))
     log_peak = jnp.log(jnp.diag(whitening) / np.sqrt(2 * np.pi)).sum()
-    return (
-        logsumexp(arrays["kde_log_masses"] - 0.5 * squared)
-        + log_peak
-        - jnp.log(_mass_inside(arrays["kde_factor"], unit))
-    )
+    return logsumexp(kde.log_masses - 0.5 * squared) + log_peak - jnp.log(_mass_inside(kde.factor, unit))
 
 
 def _mass_inside(factor: Array, unit: Array) -> Array:

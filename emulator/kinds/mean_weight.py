@@ -1,25 +1,24 @@
 """The neural density's likelihood: its mixture integrated against the measurement's `error_nodes`."""
 
-from collections.abc import Mapping
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from quadpk.arrays import Array
 
-from .density import COMPONENTS, FIELDS, MEMBERS, log_kernel, mixture
+from .density import log_kernel, mixture
+from .parts import FIELDS, ErrorNodes, Network
 
 
-def _terms(arrays: Mapping[str, Array], unit: Array) -> Array:
+def _terms(network: Network, nodes: ErrorNodes, unit: Array) -> Array:
     """ln of each (node, member × component) pair's share of the mean weight."""
-    model = mixture(jnp, arrays, unit[:, None])
+    model = mixture(jnp, network, unit[:, None])
     stack = jnp.stack([model.log_weight, *model.mean, *sum(model.factor, ())]).reshape(FIELDS, 1, -1)
-    stack = jnp.broadcast_to(stack, (FIELDS, len(arrays["node_centre"]), MEMBERS * COMPONENTS))
+    stack = jnp.broadcast_to(stack, (FIELDS, len(nodes.centre), stack.shape[2]))
     # Without the barrier, forecasts take twice as long. Unlike slices, `unstack` has a cheap gradient.
     log_weight, *fields = jnp.unstack(jax.lax.optimization_barrier(stack))
     mean, factor = fields[:3], (fields[3:4], fields[4:6], fields[6:])
-    a, centre = jnp.moveaxis(arrays["node_whitening"], 0, -1)[..., None], arrays["node_centre"].T[..., None]
+    a, centre = jnp.moveaxis(nodes.whitening, 0, -1)[..., None], nodes.centre.T[..., None]
     residuals = (sum(a[i, k] * mean[k] for k in range(3)) - centre[i] for i in range(3))
     b = [[sum(a[i, k] * factor[k][j] for k in range(j, 3)) for j in range(3)] for i in range(3)]
 
@@ -32,18 +31,20 @@ def _terms(arrays: Mapping[str, Array], unit: Array) -> Array:
     l21 = (covariance(2, 1) - l20 * l10) / s1
     s2 = jnp.sqrt(jnp.maximum(covariance(2, 2) - l20**2 - l21**2, 0.5))
     terms = log_kernel(jnp, ((s0,), (l10, s1), (l20, l21, s2)), *residuals)
-    return terms + log_weight + arrays["node_log_height"][:, None]
+    return terms + log_weight + nodes.log_height[:, None]
 
 
-def log_mean_weight(arrays: Mapping[str, Array], unit: Array) -> Array:
+def log_mean_weight(network: Network, nodes: ErrorNodes, unit: Array) -> Array:
     """The ensemble's estimate of ln L at one point."""
-    return jax.nn.logsumexp(_terms(arrays, unit)) - np.log(MEMBERS)
+    return jax.nn.logsumexp(_terms(network, nodes, unit)) - np.log(network.shape.members)
 
 
-def ensemble_variance(arrays: Mapping[str, Array], units: Array, signs: Array) -> Array:
+def ensemble_variance(network: Network, nodes: ErrorNodes, units: Array, signs: Array) -> Array:
     """Of the sum of `log_mean_weight` at `units`, times `signs`, from the spread of the members."""
 
-    def members(unit: Array) -> Array:
-        return jax.nn.logsumexp(_terms(arrays, unit).reshape(-1, MEMBERS, COMPONENTS), (0, 2))
+    count, _, components = network.shape
 
-    return (signs @ jax.vmap(members)(units)).var(ddof=1) / MEMBERS
+    def members(unit: Array) -> Array:
+        return jax.nn.logsumexp(_terms(network, nodes, unit).reshape(-1, count, components), (0, 2))
+
+    return (signs @ jax.vmap(members)(units)).var(ddof=1) / count

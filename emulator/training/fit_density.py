@@ -1,22 +1,18 @@
 """Train the neural density in torch, on a GPU if there is one."""
 
 from itertools import pairwise
+from typing import Any
 
+import jax
 import numpy as np
 import torch
 
-from quadpk.emulator.kinds.density import (
-    COMPONENTS,
-    FIELDS,
-    HIDDEN,
-    MEMBERS,
-    log_outcome_density,
-    mixture,
-    squash,
-)
+from quadpk.emulator.kinds.density import SHAPE, log_outcome_density, mixture, squash
+from quadpk.emulator.kinds.parts import FIELDS, Network
 
 from .checkpoint import Checkpoint
 
+MEMBERS, HIDDEN, COMPONENTS = SHAPE
 _BATCH = 512
 _LEARNING_RATE = 1e-2
 _WARM_UP_SHARE = 0.05
@@ -37,7 +33,7 @@ def _learning_rate(progress: float) -> float:
 
 def fit_density(
     unit: np.ndarray, solved: np.ndarray, log_mu: np.ndarray, seed: int, checkpoint: Checkpoint | None = None
-) -> dict[str, np.ndarray]:
+) -> Network:
     """By maximum likelihood over every row, in shuffled order. `unit` is (row, parameter), scaled to 0 … 1.
 
     The density is conditional on the parameters, so how they were proposed does not bias it.
@@ -63,7 +59,13 @@ def fit_density(
 
     saved = checkpoint.load() if checkpoint else {}
     learned = {name: tensor(saved.get(name, array)).requires_grad_() for name, array in start.items()}
-    arrays = learned | {name: tensor(array) for name, array in constants.items()}
+    weights, biases = (
+        tuple(learned[f"{name}_{i}"] for i in range(len(HIDDEN) + 1)) for name in ("weight", "bias")
+    )
+    unsolved = learned["unsolved_weight"], learned["unsolved_bias"]
+    network = Network(
+        weights, biases, *unsolved, **{name: tensor(array) for name, array in constants.items()}
+    )
     table, steps = tensor(np.column_stack([solved, log_ratios, unit])), training_steps(len(unit))
     groups = [
         {
@@ -79,7 +81,7 @@ def fit_density(
     for step in range(int(saved.get("bias_0.step", 0)), steps):
         chosen = np.random.default_rng([seed, step, 1]).integers(len(unit), size=(MEMBERS, _BATCH))
         batch = table[torch.from_numpy(chosen).to(device)].mT.contiguous()
-        model = mixture(torch, arrays, batch[:, 4:])
+        model = mixture(torch, network, batch[:, 4:])
         optimiser.zero_grad()
         (-log_outcome_density(torch, model, batch[:, 0] > 0, batch[:, 1:4]).mean()).backward()
         torch.nn.utils.clip_grad_norm_(learned.values(), 1.0, foreach=True)
@@ -91,11 +93,11 @@ def fit_density(
                 f"{name}.{key}": optimiser.state[x][key] for name, x in learned.items() for key in _ADAM_STATE
             }
             checkpoint.save(_to_numpy(learned | moments))
-    return _to_numpy(arrays)
+    return _to_numpy(network)
 
 
-def _to_numpy(tensors: dict[str, torch.Tensor]) -> dict[str, np.ndarray]:
-    return {name: x.detach().cpu().numpy() for name, x in tensors.items()}
+def _to_numpy(tensors: Any) -> Any:
+    return jax.tree.map(lambda x: x.detach().cpu().numpy(), tensors)
 
 
 def _initial_weights(

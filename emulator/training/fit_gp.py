@@ -16,6 +16,7 @@ import torch
 from sklearn.cluster import MiniBatchKMeans
 
 from quadpk.emulator.kinds.gp import warp
+from quadpk.emulator.kinds.parts import Process
 
 CELLS = 400
 _ROUNDS = 6
@@ -42,9 +43,7 @@ class _Process(gpytorch.models.ExactGP):
         return gpytorch.distributions.MultivariateNormal(self.mean_module(points), self.covar_module(points))
 
 
-def regress(
-    points: np.ndarray, targets: np.ndarray, noise: np.ndarray, process: Any, steps: int
-) -> dict[str, np.ndarray]:
+def regress(points: np.ndarray, targets: np.ndarray, noise: np.ndarray, process: Any, steps: int) -> Process:
     """Condition `process` on the targets, after `steps` of tuning its hyperparameters."""
     inputs, outputs = torch.tensor(points), torch.tensor(targets)
     process.set_train_data(inputs, outputs, strict=False)
@@ -62,15 +61,14 @@ def regress(
         coefficients = torch.cholesky_solve(
             (outputs - marginal.mean)[:, None], marginal.lazy_covariance_matrix.cholesky().to_dense()
         )
-        fitted = {
-            "gp_coefficients": coefficients[:, 0],
-            "gp_lengths": process.covar_module.base_kernel.lengthscale[0],
-            "gp_variance": process.covar_module.outputscale,
-            "gp_mean": process.mean_module.constant,
-        }
-        return {"gp_points": points, "gp_noise": noise} | {
-            name: x.numpy().copy() for name, x in fitted.items()
-        }
+        kernel = process.covar_module
+        fitted = (
+            coefficients[:, 0],
+            kernel.base_kernel.lengthscale[0],
+            kernel.outputscale,
+            process.mean_module.constant,
+        )
+        return Process(points, noise, *(x.numpy().copy() for x in fitted))
 
 
 def fit_gp(
@@ -80,7 +78,7 @@ def fit_gp(
     seed: int,
     log_guess: Callable[[np.ndarray], np.ndarray] | None = None,
     uniform_draws: int | None = None,
-) -> dict[str, np.ndarray]:
+) -> Process:
     """ln(mean weight), less `log_guess` if there is one. `amplitude` is how much that is expected to vary.
 
     With `uniform_draws`, the rows are those kept from that many, and the rest had no weight.
@@ -106,7 +104,8 @@ def fit_gp(
     rows_per_summed = cell_sums(counted) / np.maximum(cell_sums(np.ones(len(summed)), summed), 1)
     base = np.exp(log_guess(unit[summed]) if log_guess else 0) * rows_per_summed[cell_of[summed]] / dispersion
     level = np.log(observed.sum() / base.sum())
-    values, process, fitted = np.full(len(summed), level), None, {}
+    values, process = np.full(len(summed), level), None
+    fitted: Any = None
     for round_number in range(_ROUNDS):
         counts = base * np.exp(values) + 1e-12
         expected = cell_sums(counts, summed) + 1e-9  # an empty cell gets no weight
@@ -128,11 +127,11 @@ def fit_gp(
     return fitted
 
 
-def _predict(process: Any, fitted: dict[str, np.ndarray], points: np.ndarray) -> np.ndarray:
-    known, coefficients = torch.tensor(fitted["gp_points"]), torch.tensor(fitted["gp_coefficients"])
+def _predict(process: Any, fitted: Process, points: np.ndarray) -> np.ndarray:
+    known, coefficients = torch.tensor(fitted.points), torch.tensor(fitted.coefficients)
     with torch.no_grad():
         parts = [
             process.covar_module(part, known).to_dense() @ coefficients
             for part in torch.tensor(points).split(500)
         ]
-    return fitted["gp_mean"] + torch.cat(parts).numpy()
+    return fitted.mean + torch.cat(parts).numpy()

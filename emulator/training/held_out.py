@@ -1,6 +1,5 @@
 """Test an emulator on rows that it has not seen."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -8,6 +7,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.model_selection import train_test_split
 
 from quadpk.emulator.kinds import density
+from quadpk.emulator.kinds.parts import Network
 from quadpk.emulator.likelihood import Emulator, from_unit_box
 from quadpk.emulator.validation import WeightBin
 
@@ -18,9 +18,9 @@ _MOST_DENSITY_ROWS = 5000
 
 
 def _mean_log_density(
-    arrays: Mapping[str, np.ndarray], unit: np.ndarray, solved: np.ndarray, log_ratios: np.ndarray
+    network: Network, unit: np.ndarray, solved: np.ndarray, log_ratios: np.ndarray
 ) -> float:
-    members = density.log_outcome_density(np, density.mixture(np, arrays, unit.T), solved, log_ratios.T)
+    members = density.log_outcome_density(np, density.mixture(np, network, unit.T), solved, log_ratios.T)
     return float(density.log_sum_exp(np, members, 0).mean())
 
 
@@ -36,9 +36,11 @@ def _classifier_accuracy(unit: np.ndarray, simulated: np.ndarray, emulated: np.n
     return float(classifier.fit(train, np.arange(len(train)) % 2).score(test, np.arange(len(test)) % 2))
 
 
-def held_out_checks(emulator: Emulator, held_out: Rows, dispersion: float) -> dict[str, Any]:
+def held_out_checks(
+    emulator: Emulator, network: Network, held_out: Rows, dispersion: float
+) -> dict[str, Any]:
     """Fields of a `Validation`. `dispersion` is Σw²/Σw of the ABC weights."""
-    seed, arrays, bins = emulator.training.seed, emulator.arrays, []
+    seed, bins = emulator.training.seed, []
     predicted = np.exp(
         emulator.log_likelihood(from_unit_box(emulator.parameters, held_out.unit)).astype(float)
     )
@@ -50,11 +52,11 @@ def held_out_checks(emulator: Emulator, held_out: Rows, dispersion: float) -> di
         bins.append(WeightBin(predicted=expected, observed=observed, noise=noise))
 
     rng, (unit, solved, log_mu, *_) = np.random.default_rng(seed), held_out.take(slice(_MOST_DENSITY_ROWS))
-    log_ratios = density.squash(log_mu[:, 1:] - log_mu[:, :1], arrays["ratio_centre"])
+    log_ratios = density.squash(log_mu[:, 1:] - log_mu[:, :1], network.ratio_centre)
     informed, blind = (
-        _mean_log_density(arrays, x, solved, log_ratios) for x in (unit, rng.permutation(unit))
+        _mean_log_density(network, x, solved, log_ratios) for x in (unit, rng.permutation(unit))
     )
-    emulated = density.draw_log_magnifications(arrays, unit[solved], rng)[:, 1:]
+    emulated = density.draw_log_magnifications(network, unit[solved], rng)[:, 1:]
     return {
         "held_out_rows": len(held_out.solved),
         "held_out_score": informed - blind,

@@ -1,21 +1,24 @@
 """From one bank to one validated emulator."""
 
-from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
+import jax
 import numpy as np
 from sklearn.model_selection import train_test_split
 
 from quadpk.arrays import Columns
 from quadpk.banks.bank import Bank
 from quadpk.emulator.kinds import kde
-from quadpk.emulator.kinds.density import LINEAR_WITHIN
 from quadpk.emulator.kinds.error_quadrature import error_nodes
 from quadpk.emulator.kinds.mean_weight import log_mean_weight
-from quadpk.emulator.likelihood import Emulator, density_arrays, over_rows
+from quadpk.emulator.kinds.parts import Fit, Network
+from quadpk.emulator.likelihood import Emulator, over_rows
 from quadpk.emulator.validation import Validation
 from quadpk.errors import QuadpkError
 from quadpk.lenses.measurement import Measurement, effective_sample_size
+from quadpk.lenses.misreadings import misreading
 from quadpk.settings import TrainSettings
 
 from .checkpoint import Checkpoint
@@ -29,6 +32,7 @@ HELD_OUT_SHARE = 0.1
 MOST_HELD_OUT_ROWS = 15_000
 # How much ln L is expected to vary over the box, and how far the neural density is expected to be from it.
 _GP_AMPLITUDE, _CORRECTION_AMPLITUDE = 1.0, 0.1
+_COMPARED_ROWS = 20_000
 _MOST_WEIGHT_AT_EDGE = 0.01  # in the outer tenth of the rows that another program kept
 
 
@@ -36,12 +40,12 @@ def fit_emulator(
     bank: Bank,
     settings: TrainSettings,
     columns: Columns | None = None,
-    earlier: Columns | None = None,
+    earlier: Network | None = None,
     checkpoint: Checkpoint | None = None,
 ) -> Emulator:
     """On the bank's rows, or on `columns` in their place.
 
-    `earlier` is the arrays of an emulator with the same rows and seed, whose density is kept.
+    `earlier` is the density of an emulator with the same rows and seed, which is kept.
     """
     if not bank.parameters:
         raise QuadpkError(f"{bank.folder}: every halo parameter is fixed, so there is nothing to learn.")
@@ -65,52 +69,50 @@ def fit_emulator(
         effective_rows_before_annealing=annealed.effective_rows_before if annealed else None,
         annealing_passes=annealed.passes if annealed else 0,
     )
-    _check_reach(bank, measurement, rows.take(slice(1_000_000)))
+    _check_reach(bank, rows)
     emulator = Emulator(
-        settings.emulator, bank.lens, bank.physics, bank.parameters, {}, counts, training=settings
+        bank.lens,
+        bank.physics,
+        bank.parameters,
+        Fit(),
+        counts,
+        settings,
+        simulator_version=bank.simulator_version,
     )
     if bank.is_selected:
         _check_selection(bank, rows)
-        arrays, tolerance = _fit_at_observed(emulator, rows, drawn)
-        return replace(
-            emulator, arrays=arrays, validation=counts.model_copy(update={"abc_tolerance": tolerance})
-        )
+        fit, tolerance = _fit_at_observed(emulator, rows, drawn)
+        return replace(emulator, fit=fit, validation=counts.model_copy(update={"abc_tolerance": tolerance}))
 
     held_out_count = min(int(HELD_OUT_SHARE * len(rows.solved)), MOST_HELD_OUT_ROWS)
     split = train_test_split(
         np.arange(len(rows.solved)), test_size=held_out_count, random_state=settings.seed
     )
     rows, held_out = map(rows.take, split)
-    density = density_arrays(earlier or {}) or fit_density(
-        rows.unit, rows.solved, rows.log_mu, settings.seed, checkpoint
-    )
-    emulator = replace(emulator, arrays=_single(density | error_nodes(measurement)))
-    extra, tolerance = _fit_at_observed(emulator, rows)
+    network = earlier or fit_density(rows.unit, rows.solved, rows.log_mu, settings.seed, checkpoint)
+    fit, tolerance = _fit_at_observed(replace(emulator, fit=Fit(network, error_nodes(measurement))), rows)
     if checkpoint:
         checkpoint.end_if_stopped()
-    emulator = replace(emulator, arrays={**emulator.arrays, **extra})
-    checks = held_out_checks(emulator, held_out, (rows.weights**2).sum() / rows.weights.sum())
+    emulator = replace(emulator, fit=fit)
+    checks = held_out_checks(emulator, network, held_out, (rows.weights**2).sum() / rows.weights.sum())
     return replace(
         emulator, validation=Validation.model_validate(dict(counts) | checks | {"abc_tolerance": tolerance})
     )
 
 
-def _fit_at_observed(
-    emulator: Emulator, rows: Rows, drawn: int | None = None
-) -> tuple[dict[str, np.ndarray], float | None]:
-    """The arrays that depend on the observed fluxes, and the ABC tolerance if there is one.
+def _fit_at_observed(emulator: Emulator, rows: Rows, drawn: int | None = None) -> tuple[Fit, float | None]:
+    """The emulator's fit with the part that depends on the observed fluxes, and the ABC tolerance if there is one.
 
     `drawn` is given if the rows are those kept from that many uniform draws.
     """
-    seed = emulator.training.seed
+    seed, fit = emulator.training.seed, emulator.fit
     if emulator.kind == "gp":
-        return _single(fit_gp(rows.unit, rows.weights, _GP_AMPLITUDE, seed, uniform_draws=drawn)), None
+        process = fit_gp(rows.unit, rows.weights, _GP_AMPLITUDE, seed, uniform_draws=drawn)
+        return fit._replace(process=_single(process)), None
     if emulator.kind == "neural":
-
-        def log_guess(unit: np.ndarray) -> np.ndarray:
-            return over_rows(log_mean_weight, (), emulator.arrays, unit)
-
-        return _single(fit_gp(rows.unit, rows.weights, _CORRECTION_AMPLITUDE, seed, log_guess)), None
+        log_guess = partial(over_rows, log_mean_weight, (), (fit.network, fit.nodes))
+        process = fit_gp(rows.unit, rows.weights, _CORRECTION_AMPLITUDE, seed, log_guess)
+        return fit._replace(process=_single(process)), None
     importance, drawn = kde.importance_weights(rows.log_proposal), drawn or len(rows.solved)
     times_kept, tolerance = kde.accept(
         Measurement(emulator.lens), rows.log_mu, rows.solved, importance, seed, drawn
@@ -119,17 +121,19 @@ def _fit_at_observed(
         raise QuadpkError(
             f"{emulator.lens.name}: the KDE would keep rows that the bank's own tolerance left out."
         )
-    level = {"kde_log_level": np.log(rows.weights @ importance / drawn)}  # puts it on the other kinds' scale
-    return _single(kde.smooth(rows.unit, times_kept * importance) | level), tolerance
+    smoothed = kde.smooth(rows.unit, times_kept * importance)
+    return fit._replace(
+        kde=_single(smoothed._replace(log_level=np.log(rows.weights @ importance / drawn)))
+    ), tolerance
 
 
-def _check_reach(bank: Bank, measurement: Measurement, rows: Rows) -> None:
-    usual = np.median(measurement.log_ratios(rows.log_mu[rows.solved]), axis=0)
-    if (abs(np.log(measurement.ratios) - usual) > LINEAR_WITHIN).any() or not (rows.weights**2).any():
-        raise QuadpkError(
-            f"{bank.lens.name}: no simulation comes near the measured flux ratios, {measurement.ratios.round(3)}; "
-            f"the simulated ones are about {np.exp(usual).round(3)}. Check the photometry's labels."
+def _check_reach(bank: Bank, rows: Rows) -> None:
+    fault = misreading(bank.lens, rows.log_mu[np.flatnonzero(rows.solved)[:_COMPARED_ROWS]])
+    if fault or not (rows.weights**2).any():
+        unreached = (
+            "photometry: no simulation comes near the measured flux ratios. Check its labels and errors."
         )
+        raise QuadpkError(f"{bank.lens.name}: {fault or unreached}")
 
 
 def _check_selection(bank: Bank, rows: Rows) -> None:
@@ -143,5 +147,5 @@ def _check_selection(bank: Bank, rows: Rows) -> None:
         )
 
 
-def _single(arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    return {name: np.asarray(x, np.float32 if x.dtype.kind == "f" else None) for name, x in arrays.items()}
+def _single(part: Any) -> Any:
+    return jax.tree.map(lambda x: np.asarray(x, np.float32 if x.dtype.kind == "f" else None), part)

@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from quadpk.arrays import Columns
-from quadpk.banks.annealed import Annealed, useful_annealing
+from quadpk.banks.annealed import Annealed
 from quadpk.banks.bank import MAGNIFICATIONS, Bank
 from quadpk.emulator.likelihood import to_unit_box
+from quadpk.emulator.run_folder import annealing_for
 from quadpk.errors import QuadpkError
 from quadpk.lenses.measurement import Measurement, effective_sample_size, log_magnifications
 from quadpk.settings import TrainSettings
@@ -25,10 +26,6 @@ class Rows(NamedTuple):
         return Rows(*(column[which] for column in self))
 
 
-def annealing_for(bank: Bank, settings: TrainSettings) -> Annealed | None:
-    return useful_annealing(bank) if settings.takes_annealing else None
-
-
 class Loaded(NamedTuple):
     rows: Rows
     drawn: int  # realizations, with those that narrowing or another program's tolerance left out
@@ -41,26 +38,25 @@ def load_rows(bank: Bank, settings: TrainSettings, columns: Columns | None = Non
     narrowing, measurement = settings.priors.given, Measurement(bank.lens)
     if narrowing and bank.physics.imported:
         raise QuadpkError(f"{bank.folder}: train.priors: an imported bank has no macromodels to reweight.")
-    needed = [*bank.parameters, "solved", *MAGNIFICATIONS, "log_proposal"]
+    for name in narrowing.keys() & bank.physics.fixed.keys():
+        raise QuadpkError(f"{bank.folder}: train.priors.{name}: it was simulated with {name} fixed.")
+    needed = ["row", *bank.parameters, "solved", *MAGNIFICATIONS, "log_proposal"]
     shards: Iterable[Columns] = [columns] if columns else bank.read_shards(None if narrowing else needed)
+    annealed = None if columns else annealing_for(bank, settings)
     parts, all_weights, rng = [], [], np.random.default_rng(settings.seed)
     for shard in shards:
         rows = Rows(
             to_unit_box(bank.parameters, shard).astype(np.float32),
             shard["solved"],
             log_magnifications(shard, bank.lens).astype(np.float32),
-            measurement.weights(shard),
+            annealed.weights(shard["row"]) if annealed else measurement.weights(shard),
             shard["log_proposal"],
         )
         all_weights.append(rows.weights)
         parts.append(_narrowed(bank, settings, shard, rows, rng) if narrowing else rows)
     weights, origin = np.concatenate(all_weights), bank.physics.imported
-    rows, annealed = (
-        Rows(*map(np.concatenate, zip(*parts))),
-        None if columns else annealing_for(bank, settings),
-    )
     return Loaded(
-        rows._replace(weights=annealed.weights(bank)) if annealed else rows,
+        Rows(*map(np.concatenate, zip(*parts))),
         origin.tried if origin and origin.tried else len(weights),
         effective_sample_size(weights) if narrowing else None,
         annealed,

@@ -9,40 +9,51 @@ from pathlib import Path
 
 from quadpk import __version__
 from quadpk.banks.bank import Bank, open_banks
+from quadpk.emulator.kinds.density import SHAPE
 from quadpk.emulator.likelihood import Emulator
-from quadpk.emulator.store import emulators_folder, load_emulator, save_emulator
+from quadpk.emulator.run_folder import emulators_folder, is_of_bank
+from quadpk.emulator.store import load_emulator, save_emulator
 from quadpk.files.storage import DamagedFileError, fingerprint
+from quadpk.interrupts import interruptible
+from quadpk.lenses.catalogue import LensSource
 from quadpk.progress import progress_bars
 from quadpk.settings import TrainSettings, available_cores
 
 from .checkpoint import Checkpoint
-from .rows import annealing_for
 
 _MOST_ROWS_AT_ONCE = 12_000_000  # about 2.5 GB
 
 
+@interruptible()
 def train_emulators(
     run_folder: str | Path,
-    lenses: Iterable[str] = (),
+    lenses: Iterable[LensSource] = (),
     settings: TrainSettings | None = None,
     *,
+    without: Iterable[str] = (),
     progress: bool = False,
 ) -> list[Emulator]:
-    """Train, validate and store an emulator for each named bank in `run_folder`, or for all of them."""
+    """Train, validate and store an emulator for each named bank in `run_folder`, or for all of them.
+
+    A lens that is given as a file or a `Lens` brings its photometry, which the bank keeps from then on.
+    """
     settings, folder, stop = settings or TrainSettings(), emulators_folder(run_folder), threading.Event()
-    banks = open_banks(run_folder, lenses)
+    banks = open_banks(run_folder, lenses, without)
     emulators = {bank.lens.name: kept for bank in banks if (kept := _of_same_rows(folder, bank, settings))}
-    if stale := [bank for bank in banks if not _is_current(emulators.get(bank.lens.name), bank, settings)]:
+    stale = [bank for bank in banks if not _is_current(emulators.get(bank.lens.name), bank, settings)]
+    for bank in banks:
+        if bank not in stale:
+            bank.record_lens()
+    if stale:
         from .one_lens import fit_emulator  # torch takes seconds to import
 
         def train(bank: Bank) -> Emulator:
             rows, earlier = bank.fingerprint, emulators.get(bank.lens.name)
-            inputs = fingerprint([__version__, rows, settings.model_dump(exclude={"emulator"})])
+            inputs = fingerprint([__version__, SHAPE, rows, settings.model_dump(exclude={"emulator"})])
             checkpoint = Checkpoint(folder, bank.lens.name, inputs, stop)
-            emulator = fit_emulator(
-                bank, settings, earlier=earlier.arrays if earlier else None, checkpoint=checkpoint
-            )
-            emulator = replace(emulator, bank_fingerprint=rows)
+            network = earlier.fit.network if earlier else None
+            emulator = replace(fit_emulator(bank, settings, None, network, checkpoint), bank_fingerprint=rows)
+            bank.record_lens()  # only now, so that photometry that is refused replaces nothing
             save_emulator(emulator, folder)
             checkpoint.discard()
             return emulator
@@ -55,18 +66,20 @@ def train_emulators(
 
 
 def _is_current(emulator: Emulator | None, bank: Bank, settings: TrainSettings) -> bool:
-    if emulator is None or emulator.validation is None:
-        return False
-    annealed = annealing_for(bank, settings)
-    made = emulator.lens, emulator.kind, emulator.validation.annealing_passes
-    return made == (bank.lens, settings.emulator, annealed.passes if annealed else 0)
+    return bool(
+        emulator
+        and (emulator.lens, emulator.training) == (bank.lens, settings)
+        and is_of_bank(emulator, bank)
+    )
 
 
 def _of_same_rows(folder: Path, bank: Bank, settings: TrainSettings) -> Emulator | None:
+    """The stored one, if training would give its density again."""
     with suppress(FileNotFoundError, DamagedFileError):
         stored = load_emulator(folder / f"{bank.lens.name}.json")
-        same_draws = (stored.training.seed, stored.training.priors) == (settings.seed, settings.priors)
-        if same_draws and stored.bank_fingerprint == bank.fingerprint:
+        same_draws = stored.training.model_copy(update={"emulator": settings.emulator}) == settings
+        same_shape = stored.fit.network is None or stored.fit.network.shape == SHAPE
+        if same_draws and same_shape and stored.bank_fingerprint == bank.fingerprint:
             return stored
     return None
 

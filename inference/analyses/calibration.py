@@ -11,12 +11,13 @@ import numpy as np
 from quadpk.arrays import Array
 from quadpk.emulator import any_fluxes
 from quadpk.emulator.likelihood import to_unit_box
-from quadpk.emulator.padding import of_one_shape
+from quadpk.emulator.padding import of_one_shape, stacked
 from quadpk.errors import QuadpkError
-from quadpk.inference.posterior.integral import percentiles
+from quadpk.inference.posterior.points import percentiles
 from quadpk.inference.posterior.sampling import sample_chains
-from quadpk.inference.sampled_model import Model
+from quadpk.inference.sampled_model import SampledModel
 from quadpk.inference.sources import Source, emulators_from
+from quadpk.interrupts import interruptible
 from quadpk.settings import InferSettings
 
 from .figures import calibration_figure
@@ -28,6 +29,7 @@ LEVELS = (0.68, 0.95)
 _WARMUP, _DRAWS = 120, 250  # one short chain for each mock: a rank needs no more
 
 
+@interruptible()
 def calibrate(
     source: Source = None,
     lenses: Iterable[str] = (),
@@ -45,18 +47,20 @@ def calibrate(
         raise QuadpkError(f"mocks: must be from 10 to {MAX_MOCKS:,}, not {mocks}.")
     emulators = emulators_from(source, lenses)
     model, mock_lenses = (
-        Model.of(emulators, settings),
+        SampledModel.of(emulators, settings),
         [any_fluxes.MockLens(emulator) for emulator in of_one_shape(emulators)],
     )
+    model.check_for_nuts()
     (truths, log_mu, tried), seed = simulate_mocks(model, emulators, mocks, progress), model.settings.seed
-    rng, stack = np.random.default_rng(seed), any_fluxes.stacked(mock_lenses)
+    rng = np.random.default_rng(seed)
+    networks, nodes = stacked([(lens.network, lens.nodes) for lens in mock_lenses])
     observed = np.stack(
         [lens.node_centres(lens.observe(log_mu[:, i], rng)) for i, lens in enumerate(mock_lenses)], 1
     )
 
     def log_likelihood(node_centres: Array, halos: Array) -> Array:
-        return jax.vmap(any_fluxes.log_likelihood, (0, 0, None))(
-            stack, node_centres, to_unit_box(model.box, halos)
+        return jax.vmap(any_fluxes.log_likelihood, (0, 0, 0, None))(
+            networks, nodes, node_centres, to_unit_box(model.box, halos)
         ).sum()
 
     quantiles, statistics = sample_chains(
@@ -73,9 +77,6 @@ def calibrate(
     # The truth is one more draw among the chain's, so this is uniform if all is well.
     ranks = {name: ((draws[name] < true[name][:, None]).sum(axis=1) + 0.5) / (_DRAWS + 1) for name in shown}
     study = {
-        "lenses": [emulator.lens.name for emulator in emulators],
-        "settings": model.settings.model_dump(mode="json", exclude={"chains", "warmup", "draws"}),
-        "quantity": model.headline,
         "tried": tried,
         "divergent_share": statistics["diverging"].mean(),
         "coverage": [_coverage(ranks[model.headline], level) for level in LEVELS],
@@ -83,10 +84,10 @@ def calibrate(
         "truths": true[model.headline].round(4).tolist(),
         "intervals": np.round([list(percentiles(x).values()) for x in draws[model.headline]], 4).tolist(),
     }
-    return write_study("calibration", study, calibration_figure, out)
+    return write_study("calibration", model, emulators, study, calibration_figure, out)
 
 
-def _with_headline(model: Model, quantiles: np.ndarray) -> dict[str, np.ndarray]:
+def _with_headline(model: SampledModel, quantiles: np.ndarray) -> dict[str, np.ndarray]:
     values = model.values(quantiles)
     return values | {model.headline: model.headline_values(values)}
 

@@ -6,13 +6,13 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy.stats import binom
 
-from quadpk.plotting import INK, PALE_INK, PRIOR_INK, axis_label, new_figure
+from quadpk.plotting import INK, PALE_INK, PRIOR_INK, new_figure
 
 _RANK_BINS = 10
 
 
-def calibration_figure(study: dict[str, Any]) -> Figure:
-    figure, quantity = new_figure(11, 3.9), axis_label(study["quantity"])
+def calibration_figure(study: dict[str, Any], label: str) -> Figure:
+    figure = new_figure(11, 3.9)
     histogram, coverage, recovery = figure.subplots(1, 3)
     count, levels = len(study["truths"]), np.linspace(0, 1, 101)
     histogram.axhspan(*binom.interval(0.95, count, 1 / _RANK_BINS), color=PALE_INK, label="expected, 95%")
@@ -51,11 +51,11 @@ def calibration_figure(study: dict[str, Any]) -> Figure:
     recovery.set(xlabel="truth", ylabel="inferred")
     for axes in (histogram, coverage, recovery):
         axes.legend(frameon=False, loc="upper left")
-    figure.suptitle(f"{quantity}: {count} mocks of {len(study['lenses'])} lenses")
+    figure.suptitle(f"{label}: {count} mocks of {len(study['lenses'])} lenses")
     return figure
 
 
-def forecast_figure(study: dict[str, Any]) -> Figure:
+def forecast_figure(study: dict[str, Any], label: str) -> Figure:
     figure = new_figure(6.5, 4.4)
     axes, quantity = figure.subplots(), study["quantity"]
     for precision in dict.fromkeys(row["precision"] for row in study["rows"]):
@@ -67,6 +67,6 @@ def forecast_figure(study: dict[str, Any]) -> Figure:
     axes.set(xscale="log", xlabel="lenses", ylabel="half-width of the 68% interval", ylim=(0, None))
     axes.set_xticks([row["lenses"] for row in rows], [str(row["lenses"]) for row in rows])
     axes.minorticks_off()
-    axes.set_title(f"{axis_label(quantity)}, if it is {study['truth'][quantity]:.2f}", fontsize=11)
+    axes.set_title(f"{label}, if it is {study['truth'][quantity]:.2f}", fontsize=11)
     axes.legend(frameon=False)
     return figure

@@ -5,7 +5,7 @@ A survey is a random set of those. Image positions are not drawn afresh, so the 
 given that a lens is solved: else a survey would count the same positions many times.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,19 +13,25 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from scipy.special import log_softmax, logsumexp, softmax
 
 from quadpk.arrays import Array
 from quadpk.emulator import any_fluxes
 from quadpk.emulator.chunks import in_chunks
-from quadpk.emulator.kinds.density import MEMBERS, draw_log_magnifications, mixture
+from quadpk.emulator.kinds.density import draw_log_magnifications, mixture
+from quadpk.emulator.kinds.parts import ErrorNodes, Network
 from quadpk.emulator.likelihood import Emulator, to_unit_box
 from quadpk.errors import QuadpkError, suggestion
-from quadpk.inference.posterior.integral import REPORTED_K_PER_MPC, PriorPoints
-from quadpk.inference.sampled_model import SHOWN_K_PER_MPC, Model
+from quadpk.inference.posterior.integral import MOST_BATCHES
+from quadpk.inference.posterior.points import PriorPoints
+from quadpk.inference.sampled_model import REPORTED_K_PER_MPC, SHOWN_K_PER_MPC, SampledModel
 from quadpk.inference.sources import Source, emulators_from
+from quadpk.interrupts import interruptible
+from quadpk.lenses.measurement import effective_sample_size
+from quadpk.models.spaces import NUISANCE_TERMS
 from quadpk.progress import progress_bars
 from quadpk.settings import MAX_LENSES, InferSettings
-from quadpk.theory import spectrum
+from quadpk.theory.families import Values
 
 from .figures import forecast_figure
 from .studies import write_study
@@ -35,9 +41,11 @@ PRECISIONS = (None, 0.1, 0.03, 0.01)  # None: each lens's own errors
 _POINTS, _SURVEYS = 4096, 200
 # The pool's own noise shifts every survey alike, by √(lenses/mocks) of its half-width.
 _MOCKS_A_LENS, _FEWEST_MOCKS, _MOST_MOCKS = 20, 1200, 5000
-_LCDM = dict(zip(spectrum.PARAMETERS, spectrum.LCDM)) | {"delta_n": 0.0, "bump_height": 0.0}
+_ENOUGH_POINTS = 200  # effective ones in the typical survey; their error averages down over the surveys
+_LCDM_WITHIN = 1e-6  # in log10 P
 
 
+@interruptible()
 def forecast(
     source: Source = None,
     lenses: Iterable[str] = (),
@@ -58,44 +66,42 @@ def forecast(
     if not all(precision is None or 0.005 <= precision <= 0.5 for precision in precisions):
         raise QuadpkError("precision: must be a fraction from 0.005 to 0.5, such as 0.03 for 3%.")
     emulators = emulators_from(source, lenses)
-    model = Model.of(emulators, settings)
-    true, points, rng = (
-        _truth(model, truth or {}),
-        PriorPoints.of(model, _POINTS),
-        np.random.default_rng(model.settings.seed),
-    )
-    true_unit, unit = (to_unit_box(model.box, model.halos_at_points(x)[0]) for x in (true, points.values))
+    model = SampledModel.of(emulators, settings)
+    true, rng = _truth(model, truth or {}), np.random.default_rng(model.settings.seed)
+    (true_halos, held), points = model.halos_at_points(true), PriorPoints.of(model, _POINTS)
     rows, mocks = [], int(np.clip(_MOCKS_A_LENS * max(lens_counts), _FEWEST_MOCKS, _MOST_MOCKS))
-    mocks_each = -(-mocks // len(emulators))
+    true_units = to_unit_box(model.box, true_halos).repeat(-(-mocks // len(emulators)), axis=0)
     with progress_bars(progress) as bars:
         for precision in bars.track(precisions, description="Forecasting"):
-            pool = np.vstack(
-                [_mock_likelihoods(e, precision, mocks_each, true_unit, unit, rng) for e in emulators]
-            )
+            pool = _Pool(model, [_mock_likelihoods(e, precision, true_units, rng) for e in emulators], points)
             rows += [
-                {"lenses": n, "precision": precision, **_expected(points, pool, n, rng)}
-                for n in sorted(lens_counts)
+                {"lenses": count, "precision": precision, **_expected(*pool.surveys(count, rng))}
+                for count in sorted(lens_counts)
             ]
     study = {
-        "lenses": [emulator.lens.name for emulator in emulators],
-        "settings": model.settings.model_dump(mode="json", exclude={"chains", "warmup", "draws"}),
-        "quantity": model.headline,
         "truth": {
             name: float(x[0]) for name, x in (true | {model.headline: model.headline_values(true)}).items()
         },
+        "truth_held_at_edge": [name for name, is_held in zip(model.box, held[0]) if is_held],
         "rows": rows,
     }
-    return write_study("forecast", study, forecast_figure, out)
+    return write_study("forecast", model, emulators, study, forecast_figure, out)
 
 
-def _truth(model: Model, given: Mapping[str, float]) -> dict[str, np.ndarray]:
-    """What is neither given nor set by ΛCDM is at the middle of its prior."""
+def _truth(model: SampledModel, given: Mapping[str, float]) -> dict[str, np.ndarray]:
+    """What is not given is ΛCDM's. Nuisance terms, and what ΛCDM leaves free, are at the middle of their priors."""
+    space = model.space
     for name in given.keys() - model.priors.keys():
-        raise QuadpkError(f"truth: {model.name} has no parameter {name}. {suggestion(name, model.priors)}")
-    values = model.values(np.full((1, len(model.sampled)), 0.5))
-    values |= {
-        name: np.array([x], float) for name, x in (_LCDM | dict(given)).items() if name in model.priors
-    }
+        raise QuadpkError(f"truth: {space.name} has no parameter {name}. {suggestion(name, model.priors)}")
+    lcdm = model.values(np.full((1, len(model.sampled)), 0.5))
+    lcdm |= {name: np.array([x], float) for name, x in space.lcdm.items() if name in model.sampled}
+    unknown = [name for name in model.sampled if name not in (*given, *space.lcdm, *NUISANCE_TERMS)]
+    is_lcdm = model.family and abs(model.log10_power(lcdm, np.geomspace(0.1, 1e4, 500))).max() < _LCDM_WITHIN
+    if unknown and not is_lcdm:
+        raise QuadpkError(
+            f"truth: {space.name} does not say which {unknown[0]} is ΛCDM's. Give --truth {unknown[0]}=VALUE."
+        )
+    values = lcdm | {name: np.array([x], float) for name, x in given.items()}
     for name, x in values.items():
         low, high = model.priors[name].bounds
         if not low <= x[0] <= high:
@@ -104,35 +110,64 @@ def _truth(model: Model, given: Mapping[str, float]) -> dict[str, np.ndarray]:
 
 
 @jax.jit
-def _given_solved(arrays: Mapping[str, Array], node_centres: Array, units: Array) -> Array:
+def _given_solved(network: Network, nodes: ErrorNodes, node_centres: Array, units: Array) -> Array:
     def at(unit: Array) -> Array:
-        log_solved = jax.nn.logsumexp(mixture(jnp, arrays, unit[:, None]).log_weight) - np.log(MEMBERS)
-        return jax.vmap(any_fluxes.log_likelihood, (None, 0, None))(arrays, node_centres, unit) - log_solved
+        log_solved = jax.nn.logsumexp(mixture(jnp, network, unit[:, None]).log_weight) - np.log(
+            network.shape.members
+        )
+        return (
+            jax.vmap(lambda centres: any_fluxes.log_likelihood(network, nodes, centres, unit))(node_centres)
+            - log_solved
+        )
 
     return jax.lax.map(at, units)
 
 
 def _mock_likelihoods(
-    emulator: Emulator,
-    precision: float | None,
-    mocks: int,
-    true_unit: np.ndarray,
-    unit: np.ndarray,
-    rng: np.random.Generator,
-) -> np.ndarray:
-    """(mock, point), for this lens's share of the pool."""
+    emulator: Emulator, precision: float | None, true_units: np.ndarray, rng: np.random.Generator
+) -> Callable[[np.ndarray], Array]:
+    """This lens's share of the pool: from points in the unit box to (point, mock)."""
     lens = any_fluxes.MockLens(emulator, precision)
-    log_mu = draw_log_magnifications(lens.arrays, true_unit.repeat(mocks, axis=0), rng)
-    return in_chunks(
-        partial(_given_solved, lens.arrays, lens.node_centres(lens.observe(log_mu, rng))), unit
-    ).T
+    log_mu = draw_log_magnifications(lens.network, true_units, rng)
+    return partial(_given_solved, lens.network, lens.nodes, lens.node_centres(lens.observe(log_mu, rng)))
 
 
-def _expected(points: PriorPoints, pool: np.ndarray, count: int, rng: np.random.Generator) -> dict[str, Any]:
-    """Medians over surveys of `count` lenses."""
-    chosen = rng.multinomial(count, np.full(len(pool), 1 / len(pool)), _SURVEYS).astype(np.float32)
-    totals = (chosen @ (pool - pool.max(axis=1, keepdims=True))).astype(float)
-    weights = points.weights * np.exp(totals - totals.max(axis=1, keepdims=True))
+class _Pool:
+    """Mock lenses' likelihoods on points of the prior, which are added to as the surveys narrow."""
+
+    def __init__(
+        self, model: SampledModel, lenses: Sequence[Callable[[np.ndarray], Array]], points: PriorPoints
+    ) -> None:
+        self._model, self._lenses, self._points = model, lenses, points
+        self._log_likelihoods = self._at(points.values)
+
+    def _at(self, values: Values) -> np.ndarray:
+        """(mock, point)."""
+        unit = to_unit_box(self._model.box, self._model.halos_at_points(values)[0])
+        return np.vstack([in_chunks(lens, unit).T for lens in self._lenses])
+
+    def surveys(self, count: int, rng: np.random.Generator) -> tuple[PriorPoints, np.ndarray]:
+        """The points, and their posterior weights in each survey of `count` lenses."""
+        mocks = len(self._log_likelihoods)
+        chosen = rng.multinomial(count, np.full(mocks, 1 / mocks), _SURVEYS).astype(np.float32)
+        while True:
+            pool = self._log_likelihoods
+            totals = (chosen @ (pool - pool.max(axis=1, keepdims=True))).astype(float)
+            log_reported = log_softmax(totals + self._points.log_reported_weights(), axis=1)
+            effective = np.median([effective_sample_size(survey) for survey in np.exp(log_reported)])
+            if effective >= _ENOUGH_POINTS:
+                return self._points, self._points.weights * softmax(totals, axis=1)
+            if len(self._points.batches) == MOST_BATCHES:
+                raise QuadpkError(
+                    f"The posterior of {count} lenses is too narrow to integrate: {effective:.0f} points are "
+                    f"effective, not {_ENOUGH_POINTS}. Narrow the priors, or forecast fewer lenses."
+                )
+            self._points = self._points.with_more(logsumexp(log_reported, axis=0), _POINTS // 2)
+            self._log_likelihoods = np.hstack([pool, self._at(self._points.last_values(_POINTS // 2))])
+
+
+def _expected(points: PriorPoints, weights: np.ndarray) -> dict[str, Any]:
+    """Medians over the surveys."""
 
     def interval(x: np.ndarray, factor: np.ndarray | float) -> dict[str, float]:
         order = np.argsort(x)

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quadpk.banks.bank import joined
+from quadpk.banks.bank import SIMULATOR_VERSION, joined
 from quadpk.emulator.likelihood import Emulator
 from quadpk.errors import QuadpkError
-from quadpk.inference.sampled_model import Model
+from quadpk.inference.sampled_model import SampledModel
 from quadpk.lenses.measurement import log_magnifications
 from quadpk.progress import progress_bars
 from quadpk.settings import MAX_REALIZATIONS, available_cores
@@ -27,10 +27,17 @@ class Mocks(NamedTuple):
     tried: int
 
 
-def simulate_mocks(model: Model, emulators: Sequence[Emulator], count: int, progress: bool = False) -> Mocks:
+def simulate_mocks(
+    model: SampledModel, emulators: Sequence[Emulator], count: int, progress: bool = False
+) -> Mocks:
     """Truths from the prior, each with one fresh realization of every lens. One unsolved lens discards them all."""
     if any(emulator.training.priors.given for emulator in emulators):
         raise QuadpkError("These emulators have narrowed priors, which the simulator does not draw from.")
+    for emulator in emulators:
+        if emulator.physics.imported or emulator.simulator_version != SIMULATOR_VERSION:
+            raise QuadpkError(
+                f"{emulator.lens.name}: another simulator made its bank, so quadpk cannot simulate its mocks."
+            )
     physics = model.physics.model_copy(update={"seed": model.settings.seed})
     simulators = [Simulator(e.lens, physics, physics.halos(model.settings.model)) for e in emulators]
     # Those that fail most often go first, since a failure ends the mock.
@@ -57,7 +64,7 @@ def simulate_mocks(model: Model, emulators: Sequence[Emulator], count: int, prog
 
 
 def _round(
-    model: Model, simulators: Sequence[Simulator], order: np.ndarray, number: int
+    model: SampledModel, simulators: Sequence[Simulator], order: np.ndarray, number: int
 ) -> dict[str, np.ndarray]:
     quantiles = np.random.default_rng([model.settings.seed, number]).random((_ROUND, len(model.sampled)))
     halos, _ = model.halos_at_points(model.values(quantiles))

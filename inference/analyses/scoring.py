@@ -1,8 +1,10 @@
 """The likelihood of any one spectrum, over ΛCDM's."""
 
-from collections.abc import Callable, Iterable
+import logging
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import product
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,13 +15,15 @@ from quadpk.arrays import Array
 from quadpk.emulator.joint import JointLikelihood
 from quadpk.errors import QuadpkError
 from quadpk.inference.q_s_route import MIDDLE
-from quadpk.inference.sampled_model import Model
+from quadpk.inference.sampled_model import SampledModel
 from quadpk.inference.sources import Source, emulators_from
-from quadpk.models.choices import OFFSETS
+from quadpk.models.spaces import OFFSETS
 from quadpk.settings import InferSettings
+from quadpk.theory.mapping import MAPPED
 from quadpk.theory.misfit import TOLERANCE_DEX
+from quadpk.theory.user_spectra import Spectrum, as_ratio, ratio_at
 
-Spectrum = Callable[[np.ndarray], np.ndarray]  # P/P_ΛCDM, of k in 1/Mpc
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -32,18 +36,22 @@ class Score:
     notes: list[str]
 
 
-def ratio_at(spectrum: Spectrum, k_per_mpc: np.ndarray) -> np.ndarray:
-    ratio = np.broadcast_to(np.asarray(spectrum(k_per_mpc.copy()), float), k_per_mpc.shape)
-    if (bad := ~(np.isfinite(ratio) & (ratio >= 0))).any():
-        raise QuadpkError(
-            f"The spectrum is {ratio[bad][0]:g} at k = {k_per_mpc[bad][0]:.3g}/Mpc. "
-            "It must be finite, and not negative."
-        )
-    return ratio
-
-
 def notes_on(spectrum: Spectrum) -> list[str]:
     return [spectrum.note] if hasattr(spectrum, "note") else []
+
+
+class _Evaluation(NamedTuple):
+    total: Array
+    by_lens: Array
+    halos: Array  # with the nuisance terms at their middle
+    misfit_dex: Array
+    held: Array  # whether each of the mapped parameters is, at any of the nuisances' values
+
+
+def _edge_notes(held: Array) -> list[str]:
+    names = " and ".join(name for name, is_held in zip(MAPPED, np.asarray(held)) if is_held)
+    note = f"The spectrum maps beyond the simulated box in {names}, so q_s is held at the edge there."
+    return [f"{note} The direct route has no such edge."] if names else []
 
 
 def _quadrature(name: str) -> list[tuple[float, float]]:
@@ -62,7 +70,7 @@ class SpectrumLikelihood:
         self, source: Source = None, lenses: Iterable[str] = (), settings: InferSettings | None = None
     ) -> None:
         emulators = emulators_from(source, lenses)
-        model = Model.of(emulators, settings)
+        model = SampledModel.of(emulators, settings)
         if not (model.route and model.family) or model.physics.concentration_law == "paper":
             raise QuadpkError(
                 "Scoring a spectrum needs emulators of q_s, with the default concentration law."
@@ -77,29 +85,51 @@ class SpectrumLikelihood:
         self._nuisances = {name: prior.quantile(u) for (name, prior), u in zip(priors.items(), quantiles)}
         self._log_weights = np.log(weights.prod(axis=0) / weights.prod(axis=0).sum())
         self._compiled = jax.jit(self._evaluate)
-        self._lcdm_total, self._lcdm_by_lens, self._lcdm_halos, _ = map(
-            np.asarray, self._compiled(np.ones_like(self.k_per_mpc))
-        )
+        self._lcdm = jax.tree.map(np.asarray, self._compiled(np.ones_like(self.k_per_mpc)))
+        self._has_warned = False
 
-    def _evaluate(self, power_ratio: Array) -> tuple[Array, Array, Array, Array]:
-        by_lens = jax.vmap(self._joint.by_lens)(self._route.halos(power_ratio, self._nuisances)[0])
-        return (
+    def _evaluate(self, power_ratio: Array) -> _Evaluation:
+        halos, held = self._route.halos(power_ratio, self._nuisances)
+        by_lens = jax.vmap(self._joint.by_lens)(halos)
+        return _Evaluation(
             jax.nn.logsumexp(by_lens.sum(axis=1) + self._log_weights),
             jax.nn.logsumexp(by_lens.T + self._log_weights, axis=1),
             self._route.halos(power_ratio, MIDDLE)[0],
             self._route.misfit_dex(power_ratio),
+            held.any(axis=0),
         )
 
-    def __call__(self, power_ratio: Array) -> Array:
-        """ln L − ln L(ΛCDM) of P/P_ΛCDM at `k_per_mpc`, for JAX to differentiate. NaN if q_s cannot describe it."""
+    def _at(self, power_ratio: Array) -> _Evaluation:
         if jnp.shape(power_ratio) != self.k_per_mpc.shape:
             raise QuadpkError(f"Give P/P_ΛCDM at each of the {len(self.k_per_mpc)} values of `k_per_mpc`.")
-        total, _, _, misfit = self._compiled(jnp.asarray(power_ratio, float))
-        return jnp.where(misfit <= TOLERANCE_DEX, total - self._lcdm_total, jnp.nan)
+        return self._compiled(jnp.asarray(power_ratio, float))
+
+    def __call__(self, power_ratio: Array) -> Array:
+        """ln L − ln L(ΛCDM) of P/P_ΛCDM at `k_per_mpc`, for JAX to differentiate. NaN if q_s cannot describe it.
+
+        The first spectrum whose q_s is held at the edge of the simulated box logs a warning.
+        """
+        return self.with_edge(power_ratio)[0]
+
+    def with_edge(self, power_ratio: Array) -> tuple[Array, Array]:
+        """The same, and whether q_s was held at the edge."""
+        found = self._at(power_ratio)
+        is_described = found.misfit_dex <= TOLERANCE_DEX
+        if isinstance(held := found.held & is_described, jax.core.Tracer):
+            jax.debug.callback(self._warn_once, held)
+        else:
+            self._warn_once(held)
+        return jnp.where(is_described, found.total - self._lcdm.total, jnp.nan), held.any()
+
+    def _warn_once(self, held: Array) -> None:
+        if not self._has_warned and np.any(held):
+            self._has_warned = True
+            _log.warning("%s This is said once: `with_edge` tells for each spectrum.", *_edge_notes(held))
 
     def score(self, spectrum: Spectrum) -> Score:
         """Each lens's own figure averages over the nuisances alone, so they do not add up to the total exactly."""
-        total, by_lens, halos, misfit = map(np.asarray, self._compiled(ratio_at(spectrum, self.k_per_mpc)))
+        found = self._at(ratio_at(as_ratio(spectrum, "ratio"), self.k_per_mpc))
+        total, by_lens, halos, misfit, held = map(np.asarray, found)
         if not misfit <= TOLERANCE_DEX:
             by = (
                 f"is {misfit:.2f} dex from theory, and the limit is {TOLERANCE_DEX}"
@@ -111,18 +141,13 @@ class SpectrumLikelihood:
                 "Take the direct route, with `quadpk score --direct` or `quadpk.score_directly`."
             )
         errors, names = (
-            self._joint.difference_errors(halos, self._lcdm_halos),
+            self._joint.difference_errors(halos, self._lcdm.halos),
             (e.lens.name for e in self._joint.emulators),
         )
-        doubts = [
-            f"{e.lens.name}: {x}."
-            for e in self._joint.emulators
-            if e.validation
-            for x in e.validation.problems
-        ]
+        doubts = [f"{e.lens.name}: {x}." for e in self._joint.emulators for x in e.problems]
         return Score(
-            float(total - self._lcdm_total),
+            float(total - self._lcdm.total),
             float(np.linalg.norm(errors)),
-            dict(zip(names, zip((by_lens - self._lcdm_by_lens).tolist(), errors.tolist()))),
-            notes_on(spectrum) + doubts,
+            dict(zip(names, zip((by_lens - self._lcdm.by_lens).tolist(), errors.tolist()))),
+            notes_on(spectrum) + _edge_notes(held) + doubts,
         )

@@ -1,28 +1,19 @@
-"""Whether the chains can be trusted, by ArviZ."""
+"""Whether the chains can be trusted, by ArviZ, and the integral beside them."""
 
-import os
-import tempfile
-import warnings
 from collections.abc import Iterable
 from typing import Any
-from unittest import mock
 
-import matplotlib.pyplot  # noqa: F401  (first, so that it keeps its own cache)
 import xarray as xr
 
-# ArviZ 0.23 announces its successor on import, and fails if it cannot note the day in the user's cache.
-with (
-    warnings.catch_warnings(action="ignore", category=FutureWarning),
-    tempfile.TemporaryDirectory() as _scratch,
-    mock.patch.dict(os.environ, XDG_CACHE_HOME=_scratch),
-):
-    import arviz
+from quadpk.inference.arviz_import import arviz
 
 WORST_R_HAT = 1.01
 FEWEST_EFFECTIVE_DRAWS = 400
 
 
-def diagnose(posterior: xr.Dataset, statistics: xr.Dataset, sampled: Iterable[str]) -> dict[str, Any]:
+def diagnose(
+    posterior: xr.Dataset, statistics: xr.Dataset, sampled: Iterable[str], integral: dict[str, Any]
+) -> dict[str, Any]:
     draws = posterior[list(sampled)]
     columns = {
         "r_hat": arviz.rhat(draws),
@@ -37,4 +28,6 @@ def diagnose(posterior: xr.Dataset, statistics: xr.Dataset, sampled: Iterable[st
             problems.append(f"{name} has R-hat {row['r_hat']:.3f}, not under {WORST_R_HAT}")
         if not (fewest := min(row["ess_bulk"], row["ess_tail"])) > FEWEST_EFFECTIVE_DRAWS:
             problems.append(f"{name} has {fewest:.0f} effective draws, not over {FEWEST_EFFECTIVE_DRAWS}")
-    return {"converged": not problems, "problems": problems, "divergences": divergences, "parameters": table}
+    problems += integral["problems"]
+    found = {"divergences": divergences, "parameters": table, "integral": integral}
+    return {"converged": not problems, "problems": problems, **found}

@@ -1,95 +1,27 @@
-"""The posterior as a weighted sum over quasi-random points, and the reported amplitudes x = log10[P(k)/P_ΛCDM].
+"""The posterior as a weighted sum over points, which are added to until enough of them count."""
 
-A uniform prior on q_p is peaked in x, so, as in Gilman et al. 2022, the posterior density of x is
-divided by its prior density, over the central 95% of the prior's range. That density vanishes at
-its ends, where a chain has no draws to reweight. So the divided density is integrated directly,
-on points that crowd the prior's corners.
-"""
-
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import product
-from math import factorial
+from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 
 from quadpk.emulator.joint import JointLikelihood
-from quadpk.inference.sampled_model import SHOWN_K_PER_MPC, Model
-from quadpk.theory import spectrum
+from quadpk.inference.sampled_model import REPORTED_K_PER_MPC, SHOWN_K_PER_MPC, SampledModel
+from quadpk.lenses.measurement import effective_sample_size
 
-REPORTED_K_PER_MPC = (10, 25, 50)
-PERCENTILES = (2.5, 16, 50, 84, 97.5)
-REPORTED_RANGE = 0.95
+from .points import PriorPoints, percentile_error, percentiles
+
 POINTS = 2**15
-_LOW_WHERE_LIKELY = ("beta", "log10_c8")
+ENOUGH_POINTS = (
+    2000  # effective ones. They give a median to 3% of the 68% half-width, and the 2.5% limit to 6%
+)
+ENOUGH_FOR_VARIANTS = 400  # such as the result with a lens left out
+MOST_BATCHES = 32
+_BATCH_POINTS = 4096
 
-
-def divides_prior(model: Model) -> bool:
-    """Only the running index's uniform prior is divided out. Any other is one that the user means."""
-    return (
-        model.name == "running"
-        and all(model.priors[name].is_flat for name in spectrum.PARAMETERS)
-        and (any(name in model.sampled for name in spectrum.PARAMETERS))
-    )
-
-
-@dataclass(frozen=True)
-class AmplitudePrior:
-    """The prior of x at one k: a sum of up to three uniforms."""
-
-    centre: float
-    half_widths: np.ndarray
-
-    @classmethod
-    def at(cls, k_per_mpc: float, model: Model) -> "AmplitudePrior":
-        low, high = np.transpose([model.priors[name].bounds for name in spectrum.PARAMETERS])
-        q_p = np.vstack([(low + high) / 2, spectrum.LCDM + np.diag((high - low) / 2)[high > low]])
-        centre, *half_widths = model.log10_power(dict(zip(spectrum.PARAMETERS, q_p.T)), [k_per_mpc])[:, 0]
-        return cls(float(centre), np.array(half_widths))
-
-    @property
-    def reach(self) -> float:
-        return float(self.half_widths.sum())
-
-    def density(self, x: np.ndarray) -> np.ndarray:
-        count = len(self.half_widths)
-        signs = np.array(list(product((1, -1), repeat=count)))
-        ramps = -abs(x - self.centre)[..., None] + signs @ self.half_widths
-        ramps = np.where(ramps > 0, ramps ** (count - 1), 0)
-        return ramps @ signs.prod(axis=1) / (factorial(count - 1) * np.prod(2 * self.half_widths))
-
-
-def percentiles(values: np.ndarray, weights: np.ndarray | None = None) -> dict[str, float]:
-    found = np.percentile(values, PERCENTILES, weights=weights, method="inverted_cdf")
-    return {f"p{percent:g}": float(value) for percent, value in zip(PERCENTILES, found)}
-
-
-@dataclass(frozen=True)
-class PriorPoints:
-    model: Model
-    values: dict[str, np.ndarray]
-    weights: np.ndarray
-
-    @classmethod
-    def of(cls, model: Model, count: int) -> "PriorPoints":
-        quantiles, weights = model.quasi_random_quantiles(count), np.ones(count)
-        for name, u in zip(model.sampled, quantiles.T):
-            if divides_prior(model) and name in spectrum.PARAMETERS:
-                weights *= np.sin(np.pi * u)
-                u[:] = (1 - np.cos(np.pi * u)) / 2
-            elif name in _LOW_WHERE_LIKELY and model.priors[name].is_flat:
-                weights *= u
-                u[:] = u**2
-        return cls(model, model.values(quantiles), weights)
-
-    def reported(self, k_per_mpc: float = SHOWN_K_PER_MPC) -> tuple[np.ndarray, np.ndarray]:
-        """x, or a halo model's headline, with the factor that turns posterior weights into reported ones."""
-        model = self.model
-        x = model.headline_values(self.values, k_per_mpc)
-        if not divides_prior(model):
-            return x, np.ones(len(x))
-        prior = AmplitudePrior.at(k_per_mpc, model)
-        within = abs(x - prior.centre) <= REPORTED_RANGE * prior.reach
-        return x, within / np.where(within, prior.density(x), 1)
+Wanted = tuple[np.ndarray, int]  # ln of weights, and how many of them should be effective
 
 
 @dataclass(frozen=True)
@@ -99,17 +31,71 @@ class Integral:
     log_likelihoods: np.ndarray  # (point, lens)
 
     @classmethod
-    def over_prior(cls, model: Model, joint: JointLikelihood, count: int = POINTS) -> "Integral":
+    def over_prior(cls, model: SampledModel, joint: JointLikelihood, count: int = POINTS) -> "Integral":
+        """Refined for every figure of a result."""
+        found = cls.unrefined(model, joint, count)
+        return found._refined(joint, Integral._wanted_for_result)
+
+    @classmethod
+    def for_variant(cls, model: SampledModel, joint: JointLikelihood, count: int) -> "Integral":
+        """Refined for the headline alone, and more roughly."""
+        found = cls.unrefined(model, joint, count)
+        return found._refined(joint, lambda x: [(x.log_weights(), ENOUGH_FOR_VARIANTS)])
+
+    @classmethod
+    def unrefined(cls, model: SampledModel, joint: JointLikelihood, count: int) -> "Integral":
         points = PriorPoints.of(model, count)
         halos, _ = model.halos_at_points(points.values)
         return cls(points, halos, joint.at_points(halos))
 
+    def _refined(
+        self, joint: JointLikelihood, wanted: Callable[["Integral"], Iterable[Wanted]]
+    ) -> "Integral":
+        found = self
+        for _ in range(MOST_BATCHES):
+            if _share_of_enough(worst := min(wanted(found), key=_share_of_enough)) >= 1:
+                break
+            points = found.points.with_more(worst[0], _BATCH_POINTS)
+            halos, _ = points.model.halos_at_points(points.last_values(_BATCH_POINTS))
+            log_likelihoods = np.vstack([found.log_likelihoods, joint.at_points(halos)])
+            found = Integral(points, np.vstack([found.halos, halos]), log_likelihoods)
+        return found
+
+    @property
+    def _reported_k(self) -> tuple[int, ...]:
+        return REPORTED_K_PER_MPC if self.points.model.family else (SHOWN_K_PER_MPC,)
+
+    def _wanted_for_result(self) -> Iterator[Wanted]:
+        yield from ((self.log_weights(k), ENOUGH_POINTS) for k in self._reported_k)
+        with_all = self.log_weights()
+        yield from ((with_all - lens, ENOUGH_FOR_VARIANTS) for lens in self.log_likelihoods.T)
+
+    def diagnose(self) -> dict[str, Any]:
+        """Of the reported percentiles: the fewest effective points behind any, and the largest error of any."""
+        pairs = [(self.points.reported(k)[0], softmax(self.log_weights(k))) for k in self._reported_k]
+        log_weights, enough = min(self._wanted_for_result(), key=_share_of_enough)
+        fewest = effective_sample_size(softmax(log_weights))
+        return {
+            "points": len(self.halos),
+            "effective_points": min(effective_sample_size(weights) for _, weights in pairs),
+            "percentile_error": max(percentile_error(*pair) for pair in pairs),
+            "problems": [f"the integral has {fewest:.0f} effective points, not {enough}"] * (fewest < enough),
+        }
+
     def posterior_weights(self, without: int | list[int] | None = None) -> np.ndarray:
         total = np.delete(self.log_likelihoods, [] if without is None else without, axis=1).sum(axis=1)
         return self.points.weights * np.exp(total - total.max())
+
+    def log_weights(self, k_per_mpc: float = SHOWN_K_PER_MPC) -> np.ndarray:
+        """Of the reported density."""
+        return self.points.log_reported_weights(k_per_mpc) + self.log_likelihoods.sum(axis=1)
 
     def reported(
         self, k_per_mpc: float = SHOWN_K_PER_MPC, without: int | list[int] | None = None
     ) -> dict[str, float]:
         x, factor = self.points.reported(k_per_mpc)
         return percentiles(x, factor * self.posterior_weights(without))
+
+
+def _share_of_enough(wanted: Wanted) -> float:
+    return effective_sample_size(softmax(wanted[0])) / wanted[1]

@@ -1,7 +1,8 @@
 """The infer stage: from emulators to `posterior.nc` and `summary.json`."""
 
-from collections.abc import Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,29 +12,32 @@ import xarray as xr
 
 from quadpk import __version__
 from quadpk.emulator.joint import JointLikelihood
-from quadpk.errors import QuadpkError
-from quadpk.files.storage import atomic, fingerprint, set_aside, write_json
-from quadpk.inference.sampled_model import Model
+from quadpk.files.storage import atomic, fingerprint, set_aside
+from quadpk.inference.sampled_model import REPORTED_K_PER_MPC, SampledModel
 from quadpk.inference.sources import Source, emulators_from
-from quadpk.models.choices import HALO_MODES
-from quadpk.models.halo_model import Q_S_BOX
-from quadpk.result import FORMAT_VERSION, POSTERIOR_FILE, REPORT_FILE, RESULT_FILES, SUMMARY_FILE, Result
+from quadpk.interrupts import interruptible
+from quadpk.lenses.catalogue import LensSource
+from quadpk.models.choices import Q_S_MODES
+from quadpk.models.q_s import Q_S_BOX
+from quadpk.result import POSTERIOR_FILE, REPORT_FILE, RESULT_FILES, SUMMARY_FILE, SUMMARY_FORMAT, Result
 from quadpk.settings import InferSettings
 from quadpk.theory.mapping import MAPPED
 from quadpk.theory.misfit import TOLERANCE_DEX
 
 from . import summaries
 from .diagnostics import diagnose
-from .integral import REPORTED_K_PER_MPC, Integral, divides_prior, percentiles
+from .integral import Integral
+from .points import divides_prior, percentiles
 from .sampling import sample_chains
 
 DEFAULT_OUT = "out/infer"
 _PRIOR_DRAWS, _PREDICTIVE_DRAWS = 4096, 2000
 
 
+@interruptible()
 def sample_posterior(
     source: Source = None,
-    lenses: Iterable[str] = (),
+    lenses: Iterable[LensSource] = (),
     settings: InferSettings | None = None,
     *,
     out: str | Path | None = None,
@@ -48,28 +52,25 @@ def sample_posterior(
         emulators_from(source, lenses),
         Path(out or (source if isinstance(source, str | Path) else DEFAULT_OUT)),
     )
-    model = Model.of(emulators, settings)
-    if model.family and not set(model.family.parameters) & set(model.sampled):
-        raise QuadpkError("infer.priors: they fix the whole spectrum. `quadpk score` gives its likelihood.")
-    inputs = fingerprint(
-        [__version__, model.settings.model_dump(), [emulator.fingerprint for emulator in emulators]]
-    )
+    model = SampledModel.of(emulators, settings)
+    model.check_for_nuts()
+    inputs = fingerprint([__version__, model.fingerprint, [emulator.fingerprint for emulator in emulators]])
     earlier = Result.open(out) if (out / SUMMARY_FILE).exists() else None
     if earlier and earlier.summary["inputs"] == inputs and (out / POSTERIOR_FILE).exists():
         return earlier
     out.mkdir(parents=True, exist_ok=True)  # fail now, not after sampling
 
     groups, summary = _infer(model, JointLikelihood(emulators), progress)
-    stamp = {"format_version": FORMAT_VERSION, "quadpk_version": __version__, "inputs": inputs}
+    stamp = {"format_version": SUMMARY_FORMAT.version, "quadpk_version": __version__, "inputs": inputs}
     groups["posterior"].attrs = stamp | {"inference_library": "numpyro"}
     moved = set_aside(out, RESULT_FILES if earlier else (POSTERIOR_FILE, REPORT_FILE))
     with atomic(out / POSTERIOR_FILE) as hidden:
         xr.DataTree.from_dict(groups).to_netcdf(hidden, engine="h5netcdf")
-    write_json(out / SUMMARY_FILE, stamp | summary)
+    SUMMARY_FORMAT.write(out / SUMMARY_FILE, stamp | summary)
     return Result(out, Result.open(out).summary, moved)
 
 
-def _with_derived(model: Model, quantiles: np.ndarray) -> tuple[dict[str, np.ndarray], np.ndarray]:
+def _with_derived(model: SampledModel, quantiles: np.ndarray) -> tuple[dict[str, np.ndarray], np.ndarray]:
     values = model.values(quantiles)
     halos, held = model.halos_at_points(values)
     draws = values | dict(zip(model.box, halos.T))
@@ -79,22 +80,31 @@ def _with_derived(model: Model, quantiles: np.ndarray) -> tuple[dict[str, np.nda
     return draws, held
 
 
-def _integrals(model: Model, joint: JointLikelihood) -> tuple[Integral, dict[str, Any], np.ndarray | None]:
+def _integrals(model: SampledModel, joint: JointLikelihood) -> list[Callable[[], Any]]:
     """All that needs no chain."""
     is_mapped = model.family and model.route
-    return (
-        Integral.over_prior(model, joint),
-        summaries.sensitivity(model, joint) if is_mapped else {},
-        summaries.halo_posteriors(model, joint) if is_mapped and model.box == Q_S_BOX else None,
-    )
+    return [
+        lambda: Integral.over_prior(model, joint),
+        lambda: summaries.sensitivity(model, joint) if is_mapped else {},
+        lambda: summaries.halo_posteriors(model, joint) if is_mapped and model.box == Q_S_BOX else None,
+    ]
+
+
+@contextmanager
+def _in_background(jobs: list[Callable[[], Any]]) -> Iterator[list[Future]]:
+    """Ctrl-C waits only for the one that has begun."""
+    pool = ThreadPoolExecutor(1)
+    try:
+        yield [pool.submit(job) for job in jobs]
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def _infer(
-    model: Model, joint: JointLikelihood, progress: bool
+    model: SampledModel, joint: JointLikelihood, progress: bool
 ) -> tuple[dict[str, xr.Dataset], dict[str, Any]]:
     settings, size = model.settings, len(model.sampled)
-    with ThreadPoolExecutor(1) as pool:  # NUTS leaves a core idle while it compiles
-        integrals = pool.submit(_integrals, model, joint)
+    with _in_background(_integrals(model, joint)) as integrals:  # NUTS leaves a core idle while it compiles
         quantiles, statistics = sample_chains(
             partial(model.numpyro_model, joint),
             size,
@@ -104,7 +114,7 @@ def _infer(
             seed=settings.seed,
             progress=progress,
         )
-        integral, sensitivity, halo_draws = integrals.result()
+        integral, sensitivity, halo_draws = (future.result() for future in integrals)
     draws, held = _with_derived(model, quantiles.reshape(-1, size))
     groups = {
         "posterior": _dataset(draws, settings.chains),
@@ -118,7 +128,9 @@ def _infer(
         "log10_power": {str(k): integral.reported(k) for k in reported_k},
         "log10_power_chain": {str(k): percentiles(draws[f"log10_power_{k}"]) for k in reported_k},
         "parameters": {name: percentiles(draws[name]) for name in (*model.priors, *model.box)},
-        "diagnostics": diagnose(groups["posterior"], groups["sample_stats"], model.sampled),
+        "diagnostics": diagnose(
+            groups["posterior"], groups["sample_stats"], model.sampled, integral.diagnose()
+        ),
         "held_at_edge": {"any": held.any(axis=-1).mean(), **dict(zip(MAPPED, held.mean(axis=0)))},
         "lenses": {
             e.lens.name: summaries.lens_summary(e, integral, i, halos) for i, e in enumerate(joint.emulators)
@@ -127,6 +139,8 @@ def _infer(
         | {"priors": {k: x.model_dump() for k, x in model.priors.items()}},
         "physics": model.physics.model_dump(mode="json", exclude={"seed", "proposal"}),
         "box": dict(model.box),
+        "labels": dict(model.space.labels),
+        "through_q_s": bool(model.family and model.route),
         "curves": {
             "densities": summaries.densities(integral),
             **(summaries.band(integral, draws) if model.family else {}),
@@ -137,7 +151,7 @@ def _infer(
         if model.physics.concentration_law == "default":
             summary["beyond_tolerance"] = np.mean(model.misfit_dex(draws) > TOLERANCE_DEX)
         if halo_draws is not None:
-            axes = {"mode": list(HALO_MODES), "kind": ["prior", "posterior"], "parameter": list(Q_S_BOX)}
+            axes = {"mode": list(Q_S_MODES), "kind": ["prior", "posterior"], "parameter": list(Q_S_BOX)}
             q_s = (("mode", "kind", "sample", "parameter"), halo_draws)
             groups["constant_data"] = xr.Dataset({"q_s": q_s}, axes)
     return groups, summary

@@ -9,14 +9,16 @@ from quadpk.emulator.any_fluxes import MockLens
 from quadpk.emulator.joint import JointLikelihood
 from quadpk.emulator.kinds.density import draw_log_magnifications
 from quadpk.emulator.likelihood import Emulator, to_unit_box
-from quadpk.inference.sampled_model import SHOWN_K_PER_MPC, Model
-from quadpk.models.choices import HALO_MODES, OFFSETS
+from quadpk.inference.sampled_model import SHOWN_K_PER_MPC, SampledModel
+from quadpk.models.choices import Q_S_MODES
 from quadpk.models.distributions import Prior
+from quadpk.models.spaces import OFFSETS
 from quadpk.settings import InferSettings
 from quadpk.theory import spectrum
 from quadpk.theory.families import Values
 
-from .integral import AmplitudePrior, Integral, divides_prior, percentiles
+from .integral import Integral
+from .points import AmplitudePrior, divides_prior, percentiles
 
 _BAND_END_PER_MPC = 70.0
 _BINS = 40
@@ -33,7 +35,8 @@ def lens_summary(emulator: Emulator, integral: Integral, index: int, halos: np.n
     """`halos` are posterior draws of the emulator's parameters."""
     validation, headline = emulator.validation, integral.points.model.headline
     (x, _), alone = integral.points.reported(), integral.log_likelihoods[:, index]
-    edges = np.linspace(np.percentile(x, 1), np.percentile(x, 99), 17)
+    low, high = np.percentile(x[: integral.points.even_count], [1, 99])
+    edges = np.linspace(low, high, 17)
     totals, counts = (
         np.histogram(x, edges, weights=integral.points.weights * w)[0]
         for w in (np.exp(alone - alone.max()), 1)
@@ -42,7 +45,7 @@ def lens_summary(emulator: Emulator, integral: Integral, index: int, halos: np.n
     return {
         "emulator": emulator.kind,
         "validation": validation and validation.model_dump(mode="json"),
-        "problems": validation.problems if validation else [],
+        "problems": emulator.problems,
         "narrowed_priors": emulator.training.priors.model_dump(mode="json", exclude_none=True),
         f"{headline}_without": integral.reported(without=index),
         "alone": {
@@ -60,7 +63,7 @@ def _predictive(emulator: Emulator, halos: np.ndarray) -> dict[str, Any]:
         np.random.default_rng(0),
         emulator.lens.photometry.labels,
     )
-    log_mu = draw_log_magnifications(emulator.arrays, to_unit_box(emulator.parameters, halos), rng)
+    log_mu = draw_log_magnifications(mock.network, to_unit_box(emulator.parameters, halos), rng)
     return {
         f"{label}/{reference}": {"observed": observed, "share_below": np.mean(x < observed), **percentiles(x)}
         for label, observed, x in zip(others, mock.measurement.ratios, np.exp(mock.observe(log_mu, rng)).T)
@@ -122,7 +125,7 @@ def band(integral: Integral, draws: Values) -> dict[str, Any]:
     return {"band": rows, "band_covariance": np.cov(chain.T).tolist()}
 
 
-def variants(model: Model) -> Iterator[tuple[str, InferSettings]]:
+def variants(model: SampledModel) -> Iterator[tuple[str, InferSettings]]:
     """The settings with one choice changed at a time."""
     settings = model.settings
     for title, (name, end) in _OFFSET_ENDS.items():
@@ -144,21 +147,21 @@ def variants(model: Model) -> Iterator[tuple[str, InferSettings]]:
                 )
 
 
-def sensitivity(model: Model, joint: JointLikelihood, count: int = _VARIANT_POINTS) -> dict[str, Any]:
+def sensitivity(model: SampledModel, joint: JointLikelihood, count: int = _VARIANT_POINTS) -> dict[str, Any]:
     if not set(model.sampled) - set(OFFSETS):
         return {}
     return {
-        title: Integral.over_prior(Model(settings, model.physics, model.box), joint, count).reported()
+        title: Integral.for_variant(SampledModel(settings, model.physics, model.box), joint, count).reported()
         for title, settings in variants(model)
     }
 
 
-def halo_posteriors(model: Model, joint: JointLikelihood) -> np.ndarray:
-    """Draws of q_s itself, as (mode, prior or posterior, draw, parameter), for each of `HALO_MODES`."""
+def halo_posteriors(model: SampledModel, joint: JointLikelihood) -> np.ndarray:
+    """Draws of q_s itself, as (mode, prior or posterior, draw, parameter), for each of `Q_S_MODES`."""
     found, steps = [], (np.arange(_HALO_DRAWS) + 0.5) / _HALO_DRAWS
-    for mode in HALO_MODES:
+    for mode in Q_S_MODES:
         settings = InferSettings(model=mode, sigma_sub=model.settings.sigma_sub, seed=model.settings.seed)
-        integral = Integral.over_prior(Model(settings, model.physics, model.box), joint, _HALO_POINTS)
+        integral = Integral.for_variant(SampledModel(settings, model.physics, model.box), joint, _HALO_POINTS)
         weights = integral.points.weights, integral.posterior_weights()
         found.append([integral.halos[np.searchsorted(np.cumsum(w) / w.sum(), steps)] for w in weights])
     return np.array(found, np.float32)

@@ -2,12 +2,11 @@
 
 import warnings
 from typing import Any
-from unittest import mock
 
 import matplotlib.pyplot as plt
 from matplotlib.figure import Figure
 
-from quadpk.inference.posterior.diagnostics import arviz
+from quadpk.inference.arviz_import import arviz, without_numba
 from quadpk.plotting import DPI
 from quadpk.result import POSTERIOR_FILE, Result
 
@@ -17,8 +16,7 @@ _MOST_SHOWN = 5
 
 
 def _arviz_figure(plot: Any, result: Result, size_in: tuple[float, float], **options: Any) -> Figure:
-    # ArviZ 0.23 would compile a histogram with numba, which is slower here and needs a writable cache.
-    with plt.ioff(), mock.patch.object(getattr(arviz, "Numba", mock.Mock()), "numba_flag", False):
+    with plt.ioff(), without_numba():
         with warnings.catch_warnings(action="ignore"):  # about ArviZ's own use of its libraries
             plot(arviz.from_netcdf(result.folder / POSTERIOR_FILE), backend="matplotlib", **options)
         figure = plt.gcf()

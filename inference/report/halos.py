@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from quadpk.lenses.catalogue import DATA
-from quadpk.models.halo_model import Q_S_BOX
+from quadpk.models.q_s import Q_S_BOX
 from quadpk.plotting import ACCENT, INK, PRIOR_INK, axis_label, new_figure
 from quadpk.result import Result
 from quadpk.theory import spectrum
@@ -21,12 +21,10 @@ _EXAMPLES = {"less power": (-0.5, INK), "ΛCDM": (0.0, "black"), "more power": (
 _TRACK_INKS = ("#3fae5a", ACCENT, "black")
 
 
-def _maps_running_index(result: Result, groups: Any) -> bool:
-    return (
-        "n_s" in groups["posterior"]
-        and "beta" in groups["posterior"]
-        and result.summary["settings"]["pivot"] in spectrum.PRIOR_HALF_WIDTHS
-    )
+def _maps_running_index(result: Result) -> bool:
+    settings = result.summary["settings"]
+    is_running = settings["model"] == "running" and settings["pivot"] in spectrum.PRIOR_HALF_WIDTHS
+    return is_running and result.summary["through_q_s"]
 
 
 def _spectra(result: Result, steps: np.ndarray, k_per_mpc: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -67,8 +65,8 @@ def sightline(_: Result, __: Any) -> Figure:
     return figure
 
 
-def theory_fits(result: Result, groups: Any) -> Figure | None:
-    if not _maps_running_index(result, groups):
+def theory_fits(result: Result, _: Any) -> Figure | None:
+    if not _maps_running_index(result):
         return None
     settings, masses, today = result.summary["settings"], np.geomspace(1e6, 1e10, 33), np.zeros((1, 1))
     top_hat, laws, halo_map, figure = (
@@ -111,8 +109,8 @@ def _tracks(result: Result) -> list[tuple[np.ndarray, np.ndarray]]:
     return [(q_p[:, i], halo_map(ratio)) for i, (q_p, ratio) in enumerate(spectra)]
 
 
-def map_curves(result: Result, groups: Any) -> Figure | None:
-    if not _maps_running_index(result, groups):
+def map_curves(result: Result, _: Any) -> Figure | None:
+    if not _maps_running_index(result):
         return None
     figure = Figure((8, 6.5), new_figure(1, 1).dpi)
     margins = {"left": 0.09, "right": 0.98, "bottom": 0.08, "top": 0.99, "wspace": 0.08, "hspace": 0.1}
@@ -121,7 +119,7 @@ def map_curves(result: Result, groups: Any) -> Figure | None:
         for axes, halo_name, curve in zip(column, MAPPED, mapped.T):
             axes.plot(values, curve, color=ink)
             axes.plot(values[20], curve[20], "k*")
-            axes.set(xlabel=axis_label(name), ylabel=axis_label(halo_name))
+            axes.set(xlabel=axis_label(name, result.labels), ylabel=axis_label(halo_name, result.labels))
             axes.locator_params(nbins=4)
             axes.label_outer()
     return figure
@@ -132,7 +130,7 @@ def _q_s_draws(groups: Any, mode: str, kind: str) -> dict[str, np.ndarray]:
 
 
 def map_tracks(result: Result, groups: Any) -> Figure | None:
-    if not (_maps_running_index(result, groups) and "constant_data" in groups):
+    if not (_maps_running_index(result) and "constant_data" in groups):
         return None
     figure, draws, tracks = (
         new_figure(9.5, 3.6),
@@ -145,36 +143,34 @@ def map_tracks(result: Result, groups: Any) -> Figure | None:
         regions(axes, draws[x], draws[y], Q_S_BOX[x], Q_S_BOX[y])
         for name, ink, width, (_, mapped) in zip(spectrum.PARAMETERS, _TRACK_INKS, (5, 3, 1.5), tracks):
             track = mapped[:, [MAPPED.index(x), MAPPED.index(y)]]
-            axes.plot(*track.T, color=ink, lw=width, label=f"varying {axis_label(name)}")
+            axes.plot(*track.T, color=ink, lw=width, label=f"varying {axis_label(name, result.labels)}")
         axes.plot(*track[20], "*", color="white", markeredgecolor="black", ms=9, label="ΛCDM")
-        axes.set(xlabel=axis_label(x), ylabel=axis_label(y))
+        axes.set(xlabel=axis_label(x, result.labels), ylabel=axis_label(y, result.labels))
     figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=4, frameon=False)
     return figure
 
 
 def halo_corner(result: Result, groups: Any) -> Figure | None:
-    if not (result.log10_power and "beta" in groups["posterior"]):
+    if not result.summary["through_q_s"]:
+        return None
+    return corner(flat(groups["posterior"]), flat(groups["prior"]), result.summary["box"], result.labels)
+
+
+def _q_s_corner(result: Result, groups: Any, mode: str) -> Figure | None:
+    if "constant_data" not in groups:
         return None
     return corner(
-        flat(groups["posterior"]),
-        flat(groups["prior"]) if "prior" in groups else None,
-        result.summary.get("box", Q_S_BOX),
+        _q_s_draws(groups, mode, "posterior"), _q_s_draws(groups, mode, "prior"), Q_S_BOX, result.labels
     )
 
 
-def _q_s_corner(groups: Any, mode: str) -> Figure | None:
-    if "constant_data" not in groups:
-        return None
-    return corner(_q_s_draws(groups, mode, "posterior"), _q_s_draws(groups, mode, "prior"), Q_S_BOX)
+def halos_free(result: Result, groups: Any) -> Figure | None:
+    return _q_s_corner(result, groups, "halos-free")
 
 
-def halos_free(_: Result, groups: Any) -> Figure | None:
-    return _q_s_corner(groups, "halos-free")
+def halos_coupled(result: Result, groups: Any) -> Figure | None:
+    return _q_s_corner(result, groups, "halos-coupled")
 
 
-def halos_coupled(_: Result, groups: Any) -> Figure | None:
-    return _q_s_corner(groups, "halos-coupled")
-
-
-def halos_lcdm(_: Result, groups: Any) -> Figure | None:
-    return _q_s_corner(groups, "halos-lcdm")
+def halos_lcdm(result: Result, groups: Any) -> Figure | None:
+    return _q_s_corner(result, groups, "halos-lcdm")

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from quadpk.plotting import ACCENT, INK, PALE_INK, as_text, axis_label, new_figure
+from quadpk.plotting import ACCENT, INK, PALE_INK, as_text, new_figure
 from quadpk.result import Result
 
-from .parts import intervals, percentile_columns
+from .parts import headline_label, intervals, percentile_columns
 
 _COLUMNS = 3
 _MOST_NAMED = 12
@@ -17,13 +17,11 @@ _MOST_NAMED = 12
 def lens_pulls(result: Result, _: Any) -> Figure:
     name = result.headline["name"]
     rows = {f"without {lens}": x[f"{name}_without"] for lens, x in result.summary["lenses"].items()}
-    return intervals({"all lenses": result.headline, **rows}, name)
+    return intervals({"all lenses": result.headline, **rows}, headline_label(result))
 
 
-def lens_likelihoods(result: Result, _: Any) -> Figure | None:
-    curves = {name: lens["alone"] for name, lens in result.summary["lenses"].items() if "alone" in lens}
-    if not curves:
-        return None
+def lens_likelihoods(result: Result, _: Any) -> Figure:
+    curves = {name: lens["alone"] for name, lens in result.summary["lenses"].items()}
     figure, key = new_figure(8, 4.2), f"{result.headline['name']}_without"
     pulls = {
         name: abs(result.summary["lenses"][name][key]["p50"] - result.headline["p50"]) for name in curves
@@ -35,15 +33,13 @@ def lens_likelihoods(result: Result, _: Any) -> Figure | None:
         if rank >= _MOST_NAMED:
             style = {"color": "0.8", "zorder": 0, "label": "the others" * (rank == _MOST_NAMED)}
         axes.plot(x, np.array(y) - np.interp(result.headline["p50"], x, y), **style)
-    axes.set(
-        xlabel=axis_label(result.headline["name"]), ylabel=r"$\ln L$, less its value at the result's median"
-    )
+    axes.set(xlabel=headline_label(result), ylabel=r"$\ln L$, less its value at the result's median")
     figure.legend(loc="outside right center", frameon=False)
     return figure
 
 
 def predictive(result: Result, _: Any) -> Figure | None:
-    lenses = [(name, lens["ratios"]) for name, lens in result.summary["lenses"].items() if lens.get("ratios")]
+    lenses = [(name, lens["ratios"]) for name, lens in result.summary["lenses"].items() if lens["ratios"]]
     if not lenses:
         return None
     per_column = -(-len(lenses) // _COLUMNS)

@@ -8,6 +8,7 @@ import jinja2
 
 from quadpk.emulator.validation import Validation
 from quadpk.files.storage import write_text
+from quadpk.interrupts import interruptible
 from quadpk.plotting import save_figure
 from quadpk.result import FIGURES_FOLDER, REPORT_FILE, SUMMARY_FILE, Result
 
@@ -23,6 +24,7 @@ _FIGURES = (
 )
 
 
+@interruptible()
 def write_report(folder: str | Path, *, redo: bool = True) -> Path:
     """Write `report.html` for the result in `folder`, and return its path."""
     result, images = Result.open(folder), {}

@@ -12,6 +12,7 @@ from scipy.ndimage import gaussian_filter
 
 from quadpk.arrays import Bounds
 from quadpk.plotting import ACCENT, DPI, INK, PALE_INK, PRIOR_INK, as_text, axis_label, new_figure
+from quadpk.result import Result
 
 Draws = Mapping[str, np.ndarray]
 Span = tuple[float, float]
@@ -33,7 +34,7 @@ def regions(axes: Axes, x: np.ndarray, y: np.ndarray, x_span: Span, y_span: Span
     axes.set(xlim=x_span, ylim=y_span)
 
 
-def corner(posterior: Draws, prior: Draws | None, ranges: Bounds) -> Figure:
+def corner(posterior: Draws, prior: Draws, ranges: Bounds, labels: Mapping[str, str]) -> Figure:
     """Laid out by hand, since a layout engine takes seconds for so many panels."""
     size = len(ranges)
     side_in = min(2.6 + 1.1 * size, 12)
@@ -56,17 +57,18 @@ def corner(posterior: Draws, prior: Draws | None, ranges: Bounds) -> Figure:
                     (posterior, {"fill": True, "color": INK, "alpha": 0.6}),
                     (prior, {"color": "black", "ls": ":"}),
                 ):
-                    if draws:
-                        axes.stairs(*np.histogram(draws[name], 20, span, density=True), **style)
+                    axes.stairs(*np.histogram(draws[name], 20, span, density=True), **style)
                 axes.set(yticks=[], xlim=span)
-                axes.set_title(axis_label(name), fontsize=10, pad=3)
+                axes.set_title(axis_label(name, labels), fontsize=10, pad=3)
             else:
                 regions(axes, posterior[name], posterior[row_name], span, row_span)
                 axes.locator_params(axis="y", nbins=4)
-                axes.set(ylabel=axis_label(row_name)) if j == 0 else axes.tick_params(labelleft=False)
+                axes.set(ylabel=axis_label(row_name, labels)) if j == 0 else axes.tick_params(labelleft=False)
             axes.locator_params(axis="x", nbins=3)
             axes.tick_params(labelsize=8)
-            axes.set(xlabel=axis_label(name)) if i == size - 1 else axes.tick_params(labelbottom=False)
+            axes.set(xlabel=axis_label(name, labels)) if i == size - 1 else axes.tick_params(
+                labelbottom=False
+            )
     keys = [
         Patch(color=INK, label="posterior, 68%"),
         Patch(color=PALE_INK, label="95%"),
@@ -76,7 +78,7 @@ def corner(posterior: Draws, prior: Draws | None, ranges: Bounds) -> Figure:
     return figure
 
 
-def intervals(rows: Mapping[str, Mapping[str, float]], quantity: str) -> Figure:
+def intervals(rows: Mapping[str, Mapping[str, float]], label: str) -> Figure:
     """Medians with 68% and 95%, a line for each. The first is the one to compare with."""
     figure = new_figure(7, 1.1 + 0.26 * len(rows))
     axes, heights = figure.subplots(), np.arange(len(rows))
@@ -89,7 +91,7 @@ def intervals(rows: Mapping[str, Mapping[str, float]], quantity: str) -> Figure:
     axes.scatter(middle, heights, color="white", edgecolors=inks, zorder=3)
     axes.axvline(middle[0], color=ACCENT, lw=0.8, ls=":", zorder=0)
     axes.set_yticks(heights, [as_text(title) for title in rows])
-    axes.set(ylim=(len(rows) - 0.5, -0.5), xlabel=axis_label(quantity))
+    axes.set(ylim=(len(rows) - 0.5, -0.5), xlabel=label)
     return figure
 
 
@@ -99,3 +101,7 @@ def percentile_columns(rows: Sequence[Mapping[str, float]]) -> np.ndarray:
 
 def mark_lcdm(axes: Axes, value: float) -> None:
     axes.axhline(value, color=PRIOR_INK, lw=0.8, ls="--", label="ΛCDM")
+
+
+def headline_label(result: Result) -> str:
+    return axis_label(result.headline["name"], result.labels)

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from quadpk.models.choices import COUPLING, OFFSETS
 from quadpk.models.distributions import Prior
-from quadpk.plotting import ACCENT, AMPLITUDE, INK, PRIOR_INK, axis_label, new_figure
+from quadpk.models.spaces import NUISANCE_TERMS
+from quadpk.plotting import ACCENT, AMPLITUDE, INK, PRIOR_INK, new_figure
 from quadpk.result import Result
 
-from .parts import corner, flat, intervals, mark_lcdm, percentile_columns
+from .parts import corner, flat, headline_label, intervals, mark_lcdm, percentile_columns
 
 _MOST_PANELS = 8
 
@@ -18,7 +18,7 @@ _MOST_PANELS = 8
 def main_parameters(result: Result) -> list[str]:
     """Those that were sampled, less the nuisance terms if that leaves any."""
     sampled = list(result.summary["diagnostics"]["parameters"])
-    return ([name for name in sampled if name not in (*OFFSETS, *COUPLING)] or sampled)[:_MOST_PANELS]
+    return ([name for name in sampled if name not in NUISANCE_TERMS] or sampled)[:_MOST_PANELS]
 
 
 def band(result: Result, _: Any) -> Figure | None:
@@ -54,7 +54,7 @@ def amplitude(result: Result, _: Any) -> Figure:
         axes.plot(curves["x"], divided, color=INK, label="posterior ÷ prior (reported)")
     else:
         axes.plot(curves["x"], curves["posterior"], color=INK, label="posterior")
-    axes.set(xlabel=axis_label(result.headline["name"]), ylabel="probability density")
+    axes.set(xlabel=headline_label(result), ylabel="probability density")
     axes.set_ylim(0, 1.2 * axes.get_ylim()[1])
     axes.legend(frameon=False, ncols=3, loc="upper center")
     return figure
@@ -63,9 +63,9 @@ def amplitude(result: Result, _: Any) -> Figure:
 def parameter_corner(result: Result, groups: Any) -> Figure:
     priors = result.summary["settings"]["priors"]
     ranges = {name: Prior.model_validate(priors[name]).bounds for name in main_parameters(result)}
-    return corner(flat(groups["posterior"]), flat(groups["prior"]) if "prior" in groups else None, ranges)
+    return corner(flat(groups["posterior"]), flat(groups["prior"]), ranges, result.labels)
 
 
 def sensitivity(result: Result, _: Any) -> Figure | None:
     rows = result.summary.get("sensitivity")
-    return intervals({"this result": result.headline, **rows}, result.headline["name"]) if rows else None
+    return intervals({"this result": result.headline, **rows}, headline_label(result)) if rows else None

@@ -2,18 +2,16 @@
 
 import numpy as np
 
-from quadpk.models.halo_model import HaloModel, PowerLawHalos
+from quadpk.models.halo_model import HaloModel
 from quadpk.models.proposal import make_proposal
-from quadpk.settings import Physics
+from quadpk.physics import Physics
 
 
 class HaloParameters:
     def __init__(self, model: HaloModel, physics: Physics) -> None:
         self._names = list(model.parameters)
         self.varied = {name: box for name, box in model.parameters.items() if name not in physics.fixed}
-        self.proposal = make_proposal(
-            self.varied, physics.proposal if isinstance(model, PowerLawHalos) else "uniform"
-        )
+        self.proposal = make_proposal(self.varied, model.focus(physics.proposal))
 
     def draw(self, uniforms: np.ndarray) -> dict[str, np.ndarray]:
         """From (uniform, row). A fixed parameter keeps its place among the columns, with no values yet."""

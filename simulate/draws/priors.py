@@ -7,11 +7,12 @@ import numpy as np
 from quadpk.arrays import Columns
 from quadpk.errors import QuadpkError
 from quadpk.lenses.lens import Lens
-from quadpk.models.choices import MAX_PARAMETERS
 from quadpk.models.distributions import normal
-from quadpk.models.halo_model import NO_HALOS, HaloModel
-from quadpk.settings import Physics
+from quadpk.models.halo_model import HaloModel
+from quadpk.models.q_s import NO_HALOS
+from quadpk.physics import Physics
 from quadpk.simulate.kernel.interface import DRAW
+from quadpk.theory.parameters import MAX_PARAMETERS
 
 from .chance import CHANCE, UNIFORMS_PER_ROW, chance_of, stream_key
 from .galaxy import draw_starts, set_galaxy

@@ -3,8 +3,8 @@ from .banks.bank import open_banks as open_banks
 from .banks.importing import import_bank as import_bank
 from .emulator.joint import JointLikelihood as JointLikelihood
 from .emulator.likelihood import Emulator as Emulator
+from .emulator.run_folder import load_emulators as load_emulators
 from .emulator.shipped import shipped_emulators as shipped_emulators
-from .emulator.store import load_emulators as load_emulators
 from .emulator.training.stage import train_emulators as train_emulators
 from .errors import QuadpkError as QuadpkError
 from .inference.analyses.calibration import calibrate as calibrate
@@ -19,13 +19,16 @@ from .lenses.catalogue import load_lens as load_lens
 from .lenses.catalogue import load_lenses as load_lenses
 from .lenses.catalogue import shipped_lenses as shipped_lenses
 from .lenses.lens import Lens as Lens
+from .models.halo_model import HaloModel as HaloModel
+from .models.halo_model import HaloTables as HaloTables
+from .models.proposal import Focus as Focus
 from .pipeline import run as run
 from .result import Result as Result
+from .run_file import load_run as load_run
 from .settings import InferSettings as InferSettings
 from .settings import RunSettings as RunSettings
 from .settings import SimulateSettings as SimulateSettings
 from .settings import TrainSettings as TrainSettings
-from .settings import load_run as load_run
 from .simulate.campaign import estimate_campaign as estimate_campaign
 from .simulate.campaign import simulate_banks as simulate_banks
 from .simulate.lens_check import check_lens as check_lens

@@ -5,10 +5,10 @@ from pathlib import Path
 from quadpk.banks.annealed import best_weights
 from quadpk.banks.bank import Bank
 from quadpk.emulator.training.stage import train_emulators
-from quadpk.emulator.validation import ENOUGH_EFFECTIVE_ROWS, rows_needed
+from quadpk.emulator.validation import ENOUGH_EFFECTIVE_ROWS, are_too_few, rows_needed
 from quadpk.inference.posterior.stage import sample_posterior
 from quadpk.inference.report.page import write_report
-from quadpk.inference.sampled_model import Model
+from quadpk.inference.sampled_model import SampledModel
 from quadpk.lenses.catalogue import load_lenses
 from quadpk.lenses.measurement import effective_sample_size
 from quadpk.simulate.annealing.passes import anneal_bank
@@ -25,10 +25,15 @@ def run(out: str | Path, settings: RunSettings | None = None, *, progress: bool 
     lenses = load_lenses(settings.lenses, settings.sample, settings.without)
     if settings.simulate.shard:
         raise QuadpkError("simulate.shard: is for `quadpk simulate`. Run the rest once every job has ended.")
+    if settings.simulate.effective_rows and not settings.train.takes_annealing:
+        raise QuadpkError("simulate.effective_rows: the KDE and train.priors cannot use annealed weights.")
     physics = settings.simulate.physics
-    halos = physics.halos(settings.simulate.halo_model)
-    box = {name: bounds for name, bounds in halos.parameters.items() if name not in physics.fixed}
-    Model.checked(settings.infer, physics, box)  # before hours are spent
+    box = {
+        name: bounds
+        for name, bounds in settings.simulate.halos.parameters.items()
+        if name not in physics.fixed
+    }
+    SampledModel.checked(settings.infer, physics, box).check_for_nuts()  # before hours are spent
     names = [lens.name for lens in lenses]
     plain = settings.simulate.model_copy(update={"effective_rows": None})
     effective_rows = _annealing_target(settings)
@@ -52,6 +57,6 @@ def _annealing_target(settings: RunSettings) -> int | None:
 def rows_wanted(bank: Bank) -> int:
     """More than the bank has, if its lens's ABC weights are too rare for that many."""
     weights = best_weights(bank)
-    if (effective_rows := effective_sample_size(weights)) >= ENOUGH_EFFECTIVE_ROWS:
+    if not are_too_few(effective_rows := effective_sample_size(weights)):
         return len(weights)
     return min(rows_needed(len(weights), effective_rows), MOST_AUTOMATIC_REALIZATIONS)

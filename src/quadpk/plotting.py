@@ -1,26 +1,18 @@
 """What all the figures share."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 from matplotlib.figure import Figure
 
 from quadpk.files.storage import atomic
 
+from .errors import QuadpkError
+
 INK, PALE_INK, PRIOR_INK, ACCENT = "#1f5fa8", "#c5d8ee", "#7a7a7a", "#c8551b"
 DPI = 110
+_POWER_AT = "log10_power_"
 AMPLITUDE = r"$\log_{10}\,P/P_{\Lambda\mathrm{CDM}}$"
-_LABELS = {
-    "n_s": r"$n_s$",
-    "a_run": r"$a_\mathrm{run}$",
-    "b_run": r"$b_\mathrm{run}$",
-    "delta_los": r"$\delta_\mathrm{LOS}$",
-    "beta": r"$\beta$",
-    "log10_c8": r"$\log_{10} c_8$",
-    "delta_alpha": r"$\Delta\alpha$",
-    "sigma_sub": r"$\Sigma_\mathrm{sub}$ [kpc$^{-2}$]",
-    "log10_half_mode_mass": r"$\log_{10}\,m_\mathrm{hm}/M_\odot$",
-    "log10_power_25": f"{AMPLITUDE} at $k$ = 25/Mpc",
-}
 
 
 def as_text(text: str) -> str:
@@ -28,8 +20,21 @@ def as_text(text: str) -> str:
     return text.replace("$", r"\$")
 
 
-def axis_label(name: str) -> str:
-    return _LABELS.get(name) or as_text(name)
+def axis_label(name: str, labels: Mapping[str, str]) -> str:
+    """`labels` are a model's own."""
+    if name not in labels and name.startswith(_POWER_AT):
+        return f"{AMPLITUDE} at $k$ = {as_text(name.removeprefix(_POWER_AT))}/Mpc"
+    return labels.get(name) or as_text(name)
+
+
+def check_labels(owner: str, labels: Mapping[str, str]) -> None:
+    """Now, and not when the figures are drawn."""
+    for name, label in labels.items():
+        try:
+            Figure().text(0, 0, label).get_window_extent()
+        except ValueError as error:
+            cause = str(error).strip().splitlines()[-1]
+            raise QuadpkError(f"{owner}: labels.{name}: matplotlib cannot typeset it: {cause}") from None
 
 
 def new_figure(width_in: float, height_in: float) -> Figure:

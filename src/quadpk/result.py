@@ -4,11 +4,27 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from quadpk.files.storage import read_json
+from quadpk.files.formats import Format
+from quadpk.models.choices import shipped_labels
 
 from .errors import QuadpkError
 
-FORMAT_VERSION = 1
+
+def _from_version_1(summary: dict[str, Any]) -> dict[str, Any]:
+    """No user's model had labels then, and the integral had no diagnostic."""
+    diagnostics = summary["diagnostics"] | {"integral": None}
+    return summary | {
+        "labels": shipped_labels(),
+        "through_q_s": "sensitivity" in summary,
+        "diagnostics": diagnostics,
+    }
+
+
+SUMMARY_FORMAT = Format(
+    ("inputs", "headline", "log10_power", "parameters", "diagnostics", "lenses", "settings", "box", "curves"),
+    "Delete it, and run `quadpk infer` again.",
+    migrations=[_from_version_1],
+)
 POSTERIOR_FILE, REPORT_FILE, FIGURES_FOLDER, EXPORT_FOLDER, SUMMARY_FILE = RESULT_FILES = (
     "posterior.nc",
     "report.html",
@@ -29,7 +45,7 @@ class Result:
         path = Path(folder) / SUMMARY_FILE
         if not path.exists():
             raise QuadpkError(f"{folder}: holds no result. Run `quadpk infer {folder}` first.")
-        return cls(Path(folder), read_json(path, FORMAT_VERSION, "diagnostics"))
+        return cls(Path(folder), SUMMARY_FORMAT.read(path))
 
     def draws(self) -> Any:
         """The groups of `posterior.nc`, as an xarray DataTree."""
@@ -51,11 +67,11 @@ class Result:
     @property
     def headline(self) -> dict[str, Any]:
         """The `name` and percentiles of log10 P(25/Mpc), or of a halo model's main parameter."""
-        return self.summary.get("headline") or {
-            "name": "log10_power_25",
-            "prior_divided": True,
-            **self.log10_power["25"],
-        }
+        return self.summary["headline"]
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return self.summary["labels"]
 
     @property
     def converged(self) -> bool:
@@ -74,7 +90,7 @@ class Result:
     @property
     def verdict(self) -> str:
         if not self.converged:
-            return "The chains have NOT converged. Do not use this result: sample again with more warm-up and draws."
+            return "The result has NOT converged. Do not use it. Chains that fall short need more warm-up and draws."
         if self.problems:
             return "The chains converged, but some emulators fall short, so this result is provisional."
         return "The chains converged, and every emulator passed its validation."

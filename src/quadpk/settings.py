@@ -1,24 +1,29 @@
-"""What a user can choose, stage by stage. A run file is `RunSettings` in TOML."""
+"""What a user can choose, stage by stage. `run_file` reads these from TOML."""
 
 import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
+import numpy as np
 from pydantic import Field, field_validator, model_validator
 
-from quadpk.files.records import Record, read_toml
-from quadpk.models.choices import Q_S, WARM, HaloModelChoice, ModelChoice, family_of, label, resolve_priors
-from quadpk.models.direct import SpectrumHalos
-from quadpk.models.distributions import Prior
-from quadpk.models.halo_model import ConcentrationLaw, HaloModel, PowerLawHalos
-from quadpk.models.warm import WarmHalos
-from quadpk.theory.families import Family
-from quadpk.theory.halos import MassFunction
-from quadpk.theory.variance import DEFAULT_K_MAX_PER_MPC
-
-from .errors import QuadpkError
-from .theory import spectrum
+from .files.records import Record
+from .models.choices import (
+    UNIFORM_PRIORS,
+    HaloModelChoice,
+    ModelChoice,
+    as_choice,
+    family_of,
+    halo_model_of,
+    needs_own_banks,
+)
+from .models.distributions import Prior
+from .models.halo_model import HaloModel
+from .models.q_s import Q_S, ConcentrationLaw
+from .models.spaces import own_space, q_s_space
+from .models.stamps import stamp
+from .physics import Physics, PositionTolerance, Seed
+from .theory.settings import Theory
 
 MAX_REALIZATIONS = 10**9
 MAX_LENSES = 1000
@@ -29,66 +34,18 @@ DEFAULT_REALIZATIONS, MOST_AUTOMATIC_REALIZATIONS = 20_000, 100_000
 Preset = Literal["default", "paper"]
 Sample = Literal["gilman2022", "jwst"]
 EmulatorKind = Literal["neural", "gp", "kde"]
-Seed = Annotated[int, Field(ge=0, lt=2**32)]
-
-
-class MapSettings(Record):
-    mass_function: MassFunction = "sheth-tormen"
-    pivot: Annotated[float, Field(ge=0.01, le=5)] = 1.0  # 1/Mpc
-    k_max: Annotated[float, Field(ge=1e3, le=1e6)] = DEFAULT_K_MAX_PER_MPC  # 1/Mpc
-
-
-class Theory(MapSettings):
-    """All that stands between a spectrum and its halos."""
-
-    sigma_sub: Annotated[float, Field(gt=0, le=0.125)] = 0.05  # ΛCDM's subhalo abundance, per kpc²
-
-
-class _Drawing(Record):
-    seed: Seed = 0
-    fixed: dict[str, float] = Field(default_factory=dict)
-    concentration_law: ConcentrationLaw = "default"
-    position_tolerance: Literal["default", "paper"] = "default"
-    proposal: Literal["focused", "lean", "deep", "uniform"] = "focused"
-    theory: Theory | None = None  # for a halo model that is a family of spectra
-
-
-class Origin(Record):
-    """Of a bank that another program made."""
-
-    program: str
-    digest: str
-    tried: int | None = None  # realizations drawn, if only those near the data were kept
-
-
-class Physics(_Drawing):
-    """All that decides a bank's rows, beside its lens."""
-
-    halo_model: str = Q_S
-    imported: Origin | None = None
-
-    def halos(self, family: str | Family | None = None) -> HaloModel:
-        """A family that does not ship with quadpk is not stored, and must be given again."""
-        if self.imported:
-            raise QuadpkError(
-                f"This bank was made by {self.imported.program}, so quadpk cannot simulate its rows."
-            )
-        if self.halo_model in (Q_S, WARM):
-            return WarmHalos() if self.halo_model == WARM else PowerLawHalos(self.concentration_law)
-        theory = self.theory or Theory()
-        found = family_of(
-            family if family and label(family) == self.halo_model else self.halo_model, theory.pivot
-        )
-        if found is None:
-            raise QuadpkError(f"This needs the family {self.halo_model}, exactly as it was simulated.")
-        return SpectrumHalos(found, theory.mass_function, theory.k_max, theory.sigma_sub)
-
 
 _PAPER_PHYSICS = {"concentration_law": "paper", "position_tolerance": "paper", "proposal": "uniform"}
 
 
-class SimulateSettings(_Drawing):
+class SimulateSettings(Record):
     halo_model: HaloModelChoice = Q_S
+    theory: Theory | None = None  # for a halo model that is a family of spectra
+    seed: Seed = 0
+    fixed: dict[str, float] = Field(default_factory=dict)
+    concentration_law: ConcentrationLaw = "default"
+    position_tolerance: PositionTolerance = "default"
+    proposal: str | None = None  # None: the halo model's first
     preset: Preset = "default"  # supplies the physics that is not given
     realizations: Annotated[int, Field(ge=1, le=MAX_REALIZATIONS)] | None = None
     effective_rows: Annotated[int, Field(ge=1, le=MOST_ANNEALED_ROWS)] | None = None  # to anneal up to
@@ -115,21 +72,36 @@ class SimulateSettings(_Drawing):
             raise ValueError(
                 "effective_rows: annealing needs the whole bank. Ask for it once every shard has ended"
             )
-        if self.halo_model != Q_S and self.concentration_law == "paper":
-            raise ValueError("concentration_law: the paper's law belongs to the halo model q_s")
-        if (
-            self.halo_model == "running"
-            and self.theory
-            and self.theory.pivot not in spectrum.PRIOR_HALF_WIDTHS
-        ):
-            raise ValueError("halo_model: running can be simulated only with a pivot of 1, 0.5 or 0.1")
+        if self.workers and self.scheduler:
+            raise ValueError("workers: counts this machine's cores, and with a scheduler none is used")
+        model = self.halos
+        if self.proposal not in (None, "uniform", *model.proposals):
+            choices = " or ".join([*model.proposals, "uniform"])
+            raise ValueError(
+                f"proposal: the halo model {model.name} is drawn by {choices}, not {self.proposal}"
+            )
+        changed = self.changed_fields & {"concentration_law"} | (self.theory or Theory()).changed_fields
+        for name in sorted(changed - model.table_settings):
+            raise ValueError(f"{name}: changes nothing in banks of the halo model {model.name}")
+        if not np.isfinite(list(model.parameters.values())).all():
+            raise ValueError(f"halo_model: {model.name} can be simulated only with a pivot of 1, 0.5 or 0.1")
         return self
 
     @property
+    def halos(self) -> HaloModel:
+        model = halo_model_of(self.halo_model, self.theory or Theory(), self.concentration_law)
+        assert model
+        return model
+
+    @property
     def physics(self) -> Physics:
-        theory = None if self.halo_model in (Q_S, WARM) else self.theory or Theory()
-        drawing = {name: getattr(self, name) for name in _Drawing.model_fields}
-        return Physics.model_validate(drawing | {"theory": theory, "halo_model": label(self.halo_model)})
+        model = self.halos
+        decided = {
+            "halo_model": stamp(self.halo_model),
+            "theory": (self.theory or Theory()) if model.family else None,
+            "proposal": self.proposal or next(iter(model.proposals), "uniform"),
+        }
+        return Physics.model_validate({name: x for name, x in self if name in Physics.model_fields} | decided)
 
 
 class Narrowing(Record):
@@ -180,13 +152,18 @@ class InferSettings(Theory):
 
     @model_validator(mode="after")
     def _has_priors(self) -> Self:
-        if self.model != "halos-free":  # whose parameters are whatever the emulators have
-            resolve_priors(self.model, self.priors, self.pivot, self.sigma_sub)
+        if needs_own_banks(self.model) and (model := halo_model_of(self.model, self)):
+            own_space(model, model.parameters, self.priors).resolved_priors(self.priors)
+        elif self.model != UNIFORM_PRIORS:  # whose parameters are whatever the emulators have
+            q_s_space(self.model, self, self.priors).resolved_priors(self.priors)
         return self
 
+    @property
+    def theory(self) -> Theory:
+        return Theory(**{name: getattr(self, name) for name in Theory.model_fields})
+
     def changed(self, **changes: Any) -> "InferSettings":
-        given = {name: getattr(self, name) for name in self.model_fields_set}
-        return InferSettings.checked(given | changes, "options")
+        return InferSettings.checked(self.given_fields | changes, "options")
 
 
 class RunSettings(Record):
@@ -209,17 +186,19 @@ class RunSettings(Record):
         if fields.get("preset") == "paper":
             implied = {"simulate": {"preset": "paper"}, "train": {"emulator": "kde"}}
         simulate, infer = (_table(fields.get(stage)) for stage in ("simulate", "infer"))
-        if str(infer.get("model")).lower() == WARM:
-            implied = _overridden(implied, {"simulate": {"halo_model": WARM}})
-        if str(halo_model := simulate.get("halo_model", Q_S)).lower() != Q_S:
+        if needs_own_banks(model := as_choice(infer.get("model"))):
+            implied = overridden(implied, {"simulate": {"halo_model": model}})
+        if (halo_model := as_choice(simulate.get("halo_model", Q_S))) != Q_S:
+            implied = overridden(implied, {"infer": {"model": halo_model}})
+        if family_of(halo_model):
             theory = {name: infer[name] for name in Theory.model_fields if name in infer}
-            implied = _overridden(implied, {"simulate": {"theory": theory}, "infer": {"model": halo_model}})
-        return _overridden(implied, fields) if implied else fields
+            implied = overridden(implied, {"simulate": {"theory": theory}})
+        return overridden(implied, fields) if implied else fields
 
 
 def _table(stage: Any) -> Mapping[str, Any]:
     if isinstance(stage, Record):
-        return {name: getattr(stage, name) for name in stage.model_fields_set}
+        return stage.given_fields
     return stage if isinstance(stage, Mapping) else {}
 
 
@@ -227,36 +206,14 @@ def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _overridden(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+def overridden(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Table by table. A change that is None is no change."""
     merged = dict(base)
     for key, value in changes.items():
-        if isinstance(value, SimulateSettings | TrainSettings | InferSettings):
+        if isinstance(value, SimulateSettings | TrainSettings | InferSettings | Theory):
             value = _table(value)
         if isinstance(value, Mapping) and isinstance(base.get(key, {}), Mapping):
-            merged[key] = _overridden(base.get(key, {}), value)
+            merged[key] = overridden(base.get(key, {}), value)
         elif value is not None and not isinstance(value, Mapping):
             merged[key] = value
     return merged
-
-
-def load_run(path: str | Path | None = None, overrides: Mapping[str, Any] | None = None) -> RunSettings:
-    """Read a run file. Overrides that are None are ignored. The files that it names are relative to it."""
-    fields = {} if path is None else _beside(Path(path).parent, read_toml(Path(path)))
-    if "images" in fields:
-        raise QuadpkError(f"{path}: is a lens, not a run file. Give it with --lens.")
-    try:
-        return RunSettings.checked(_overridden(fields, overrides or {}), "options")
-    except QuadpkError:
-        RunSettings.checked(fields, path)  # if the fault is the file's own, name the file
-        raise
-
-
-def _beside(folder: Path, value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _beside(folder, item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_beside(folder, item) for item in value]
-    is_file = isinstance(value, str) and (
-        value.lower().endswith((".toml", ".csv")) or ".py:" in value.lower()
-    )
-    return str(folder / value) if is_file else value

@@ -1,13 +1,15 @@
 import shutil
+from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
-from conftest import LCDM, changed
+from conftest import LCDM, ROOT, changed
 from numpy.testing import assert_allclose, assert_equal
 
-from quadpk import Bank, QuadpkError, SimulateSettings, rebuild_row, simulate_banks, verify_banks
-from quadpk.banks import bank as bank_module
+from quadpk import Bank, QuadpkError, SimulateSettings, open_banks, rebuild_row, simulate_banks, verify_banks
+from quadpk.banks import shards as shard_module
 
 
 def simulate(folder, realizations, lens="PSJ1606", **settings):
@@ -114,8 +116,8 @@ def test_a_damaged_shard_is_named_and_can_be_rebuilt(bank, original, tmp_path, d
 
 
 def test_a_later_format_is_refused(bank, monkeypatch):
-    monkeypatch.setattr(bank_module, "FORMAT_VERSION", 0)
-    with pytest.raises(QuadpkError, match="format version 1"):
+    monkeypatch.setattr(shard_module, "HEADER", replace(shard_module.HEADER, migrations=()))
+    with pytest.raises(QuadpkError, match="format version 2"):
         Bank.open(bank.folder)
 
 
@@ -127,3 +129,20 @@ def test_verify_passes_a_good_bank_and_fails_a_wrong_one(tmp_path):
     for audit in verify_banks(tmp_path):
         assert not audit.passed
         assert audit.ratio_errors == pytest.approx((0, 0.1, 0), abs=0.005)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_no_flipped_bit_in_a_shard_changes_what_is_read(tmp_path, version):
+    """One bit of every byte of the footer, and for today's format of the pages too."""
+    (bank,) = open_banks(shutil.copytree(ROOT / "tests/stored/1/wdm", tmp_path / "run"))
+    whole, (path,) = bank.read(), shards(bank)
+    if version == 2:
+        bank.write(range(8), whole := {name: whole[name] for name in ("row", "solved", "mu_1", "mu_3")})
+    content = path.read_bytes()
+    start = len(content) - 8 - int.from_bytes(content[-8:-4], "little") if version == 1 else 0
+    for byte in range(start, len(content), 5 if version == 1 else 1):
+        path.write_bytes(content[:byte] + bytes([content[byte] ^ 1 << byte % 8]) + content[byte + 1 :])
+        with suppress(QuadpkError):
+            found = Bank.open(bank.folder)
+            assert found == bank, byte
+            assert_equal(found.read(), whole, err_msg=str(byte))

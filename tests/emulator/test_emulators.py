@@ -37,7 +37,7 @@ def toys():
     torch.set_num_threads(1)
     neural = fit_emulator(TOY, TrainSettings(), toy_bank())
     return {"neural": neural} | {
-        kind: fit_emulator(TOY, TrainSettings(emulator=kind), toy_bank(), neural.arrays)
+        kind: fit_emulator(TOY, TrainSettings(emulator=kind), toy_bank(), neural.fit.network)
         for kind in ("gp", "kde")
     }
 
@@ -54,13 +54,13 @@ def test_a_known_likelihood_is_recovered_within_the_stated_error(toys, kind):
 
 def test_the_kde_is_right_but_blurred(toys):
     rng = np.random.default_rng(0)
-    emulator = fit_emulator(TOY, TrainSettings(emulator="kde"), toy_bank(300_000), toys["neural"].arrays)
+    emulator = fit_emulator(TOY, TrainSettings(emulator="kde"), toy_bank(300_000), toys["neural"].fit.network)
     values = emulator.log_likelihood(POINTS)
     assert np.std(values - TRUTH) < 0.2
     assert np.ptp(values) < np.ptp(TRUTH) + 0.2
     flat = kde.smooth(rng.multivariate_normal([0, 0], np.eye(2), 200_000) % 1, np.ones(200_000))
     assert_allclose(
-        over_rows(kde.log_density, (), flat, np.array([[0.5, 0.5], [0, 0], [1, 0.3]])), 0, atol=0.06
+        over_rows(kde.log_density, (), (flat,), np.array([[0.5, 0.5], [0, 0], [1, 0.3]])), 0, atol=0.06
     )
 
 
@@ -74,7 +74,7 @@ def test_the_kde_follows_the_papers_recipe():
     )
     corner = np.array([0.0, 0.02, 0.5, 1.0, 0.97])
     inside = stats.multivariate_normal(corner, kernel.cov, seed=0).cdf(np.ones(5), lower_limit=np.zeros(5))
-    assert kde._mass_inside(arrays["kde_factor"], corner) == pytest.approx(inside, rel=0.02)
+    assert kde._mass_inside(arrays.factor, corner) == pytest.approx(inside, rel=0.02)
 
     log_mu = np.log([0.96, 0.976, 1.0, 0.65]) + rng.normal(0, 0.2, (40_000, 4))
     solved = np.arange(40_000) % 2 == 0
@@ -82,6 +82,7 @@ def test_the_kde_follows_the_papers_recipe():
     assert (times_kept.sum(), times_kept[~solved].sum()) == (10 * 100, 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["neural", "gp"])
 def test_failed_simulations_lower_the_likelihood(toys, kind):
     columns = toy_bank()
@@ -95,6 +96,7 @@ def test_failed_simulations_lower_the_likelihood(toys, kind):
     )  # a smooth fit rings at a step
 
 
+@pytest.mark.slow
 def test_outliers_barely_move_the_likelihood(toys):
     columns = toy_bank()
     columns["mu_2"][:15] *= 1e3
@@ -106,13 +108,17 @@ def test_outliers_barely_move_the_likelihood(toys):
     )
 
 
+@pytest.mark.slow
 def test_the_density_holds_for_other_fluxes(toys):
     lens = changed(
         "HE0435",
         photometry={"reference": "C", "values": {"B": 1.1, "D": 0.6}, "relative_sd": {"B": 0.04, "D": 0.3}},
     )
     emulator = fit_emulator(
-        Bank(TOY.folder, lens, TOY.physics, TOY.parameters), TrainSettings(), toy_bank(), toys["gp"].arrays
+        Bank(TOY.folder, lens, TOY.physics, TOY.parameters),
+        TrainSettings(),
+        toy_bank(),
+        toys["gp"].fit.network,
     )
     assert_allclose(
         emulator.log_likelihood(POINTS), [brute_force(point, lens) for point in POINTS], atol=0.12
@@ -130,8 +136,8 @@ def test_a_mock_observation_has_the_likelihood_of_those_fluxes(toys):
             "HE0435",
             photometry={"reference": "A", "values": values, "relative_sd": dict.fromkeys(values, 0.05)},
         )
-        ours = jax.vmap(any_fluxes.log_likelihood, (None, None, 0))(
-            mock.arrays, centres, (POINTS - [0, -1]) / [1, 2]
+        ours = jax.vmap(any_fluxes.log_likelihood, (None, None, None, 0))(
+            mock.network, mock.nodes, centres, (POINTS - [0, -1]) / [1, 2]
         )
         assert np.std(ours - np.array([brute_force(point, lens) for point in POINTS])) < 0.1
     noise = mock.observe(np.zeros((20_000, 4)), np.random.default_rng(0))
@@ -139,7 +145,7 @@ def test_a_mock_observation_has_the_likelihood_of_those_fluxes(toys):
 
 
 def test_torch_and_jax_give_the_same_density(toys):
-    rng, arrays = np.random.default_rng(0), toys["neural"].arrays
+    rng, arrays = np.random.default_rng(0), toys["neural"].fit.network
     inputs = (
         rng.random((2, 50), np.float32),
         rng.random(50) < 0.8,
@@ -149,12 +155,13 @@ def test_torch_and_jax_give_the_same_density(toys):
     def evaluate(xp, convert):
         unit, solved, log_ratios = map(convert, inputs)
         return density.log_outcome_density(
-            xp, density.mixture(xp, {k: convert(v) for k, v in arrays.items()}, unit), solved, log_ratios
+            xp, density.mixture(xp, jax.tree.map(convert, arrays), unit), solved, log_ratios
         )
 
     assert_allclose(evaluate(jnp, jnp.asarray), evaluate(torch, torch.tensor), atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count", [800, 801])
 def test_the_gp_matches_dense_cholesky_where_gpytorch_would_switch(count):
     rng = np.random.default_rng(0)
@@ -162,19 +169,21 @@ def test_the_gp_matches_dense_cholesky_where_gpytorch_would_switch(count):
     points, targets = gp.warp(unit), np.sin(5 * unit[:count, 0]) + rng.normal(0, noise**0.5)
     process = fit_gp._Process(torch.tensor(points[:count]), torch.tensor(targets), torch.tensor(noise), 1.0)
     arrays = fit_gp.regress(points[:count], targets, noise, process, 1)
-    r = np.sqrt(5) * np.linalg.norm((points[:, None] - points) / arrays["gp_lengths"], axis=2)
-    kernel = arrays["gp_variance"] * (1 + r + r**2 / 3) * np.exp(-r)
+    r = np.sqrt(5) * np.linalg.norm((points[:, None] - points) / arrays.lengths, axis=2)
+    kernel = arrays.variance * (1 + r + r**2 / 3) * np.exp(-r)
     gain = np.linalg.solve(kernel[:count, :count] + np.diag(noise), kernel[:count, count:]).T
     with jax.enable_x64():
-        arrays["gp_whitening"] = gp.whitening(arrays)
+        whitening = gp.whitening(arrays)
         means = jax.jit(jax.vmap(gp.mean, (None, 0)))(arrays, unit[count:])
-        variances = jax.jit(jax.vmap(gp.variance, (None, 0, None)))(arrays, unit[count:, None], np.ones(1))
-        of_difference = gp.variance(arrays, unit[count : count + 2], np.array([1.0, -1.0]))
+        variances = jax.jit(jax.vmap(gp.variance, (None, None, 0, None)))(
+            arrays, whitening, unit[count:, None], np.ones(1)
+        )
+        of_difference = gp.variance(arrays, whitening, unit[count : count + 2], np.array([1.0, -1.0]))
     covariance = kernel[count:, count:] - gain @ kernel[:count, count:]
     assert of_difference == pytest.approx(
         covariance[0, 0] + covariance[1, 1] - 2 * covariance[0, 1], rel=1e-4
     )
-    assert_allclose(means, arrays["gp_mean"] + gain @ (targets - arrays["gp_mean"]), atol=1e-7)
+    assert_allclose(means, arrays.mean + gain @ (targets - arrays.mean), atol=1e-7)
     assert_allclose(variances, np.diag(covariance), rtol=1e-4)
     assert (np.asarray(variances) > 0).all()
 
@@ -190,19 +199,22 @@ def test_every_kind_is_differentiable_and_knows_its_range(toys, kind):
     assert np.isnan(jax.jit(emulator.log_likelihood)(np.array([0.5, 1.5])))
 
 
+def renamed(emulators):
+    return [replace(e, lens=changed("HE0435", name=f"toy{i}")) for i, e in enumerate(emulators)]
+
+
 def test_kinds_can_be_mixed_in_one_likelihood(toys):
-    emulators = [toys[kind] for kind in ("neural", "kde", "gp", "neural")]
+    emulators = renamed(toys[kind] for kind in ("neural", "kde", "gp", "neural"))
     joint, alone = JointLikelihood(emulators), np.transpose([e.log_likelihood(POINTS) for e in emulators])
     assert_allclose(jax.jit(joint.by_lens)(POINTS[1]), alone[1], atol=1e-4)
     assert_allclose(joint.at_points(POINTS), alone, atol=1e-4)
 
 
 def test_lenses_with_few_and_many_error_nodes_share_one_likelihood(toys):
-    rough = replace(
-        toys["neural"], arrays=toys["neural"].arrays | any_fluxes.MockLens(toys["neural"], 0.3).arrays
-    )
-    emulators = [toys["neural"], rough]
-    assert [len(e.arrays["node_centre"]) for e in emulators] == [2, 6]
+    nodes = any_fluxes.MockLens(toys["neural"], 0.3).nodes
+    rough = replace(toys["neural"], fit=toys["neural"].fit._replace(nodes=nodes))
+    emulators = renamed([toys["neural"], rough])
+    assert [len(e.fit.nodes.centre) for e in emulators] == [2, 6]
     assert_allclose(
         JointLikelihood(emulators).at_points(POINTS).T,
         [e.log_likelihood(POINTS) for e in emulators],
@@ -214,7 +226,9 @@ def test_validation_catches_an_emulator_of_other_rows(toys):
     columns = toy_bank()
     columns["mu_3"] *= np.exp(0.3 * np.sign(np.sin(40 * columns["blur"])) * (columns["pull"] > -0.8))
     columns["mu_4"] *= np.exp(0.2 * columns["pull"])
-    validation = fit_emulator(TOY, TrainSettings(emulator="kde"), columns, toys["neural"].arrays).validation
+    validation = fit_emulator(
+        TOY, TrainSettings(emulator="kde"), columns, toys["neural"].fit.network
+    ).validation
     assert any("classifier" in problem for problem in validation.problems)
     assert toys["neural"].validation.classifier_accuracy == pytest.approx(0.5, abs=0.04)
     assert toys["neural"].validation.held_out_score > 0.1

@@ -1,6 +1,7 @@
 """The shipped emulators, and the calibration and forecasts that rest on them."""
 
 import json
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +14,7 @@ from quadpk import InferSettings, QuadpkError, shipped_emulators
 from quadpk.inference.analyses.mocks import simulate_mocks
 from quadpk.inference.posterior.integral import Integral
 from quadpk.inference.q_s_route import MIDDLE
-from quadpk.inference.sampled_model import Model
+from quadpk.inference.sampled_model import SampledModel
 from quadpk.lenses.catalogue import DATA
 
 QUICK = ["PG1115", "WGD2038", "PSJ1606"]
@@ -42,6 +43,19 @@ def test_validation_flags_none(sample):
     assert [emulator.lens.name for emulator in emulators if emulator.validation.problems] == []
 
 
+@pytest.mark.parametrize(("sample", "heading"), [("gilman2022", "| 25 |"), ("jwst", "| k = 25/Mpc |")])
+def test_the_headline_is_that_of_the_docs(sample, heading):
+    emulators = shipped_emulators(sample=sample)
+    found = Integral.over_prior(SampledModel.of(emulators), quadpk.JointLikelihood(emulators)).reported()
+    results, readme = (
+        (ROOT / name).read_text().replace("−", "-") for name in ("docs/results.md", "README.md")
+    )
+    row = re.findall(r"[-+]\d\.\d\d", results[results.index(heading) :].splitlines()[0])
+    expected = [found[name] for name in ("p50", "p16", "p84", "p2.5", "p97.5")]
+    assert list(map(float, row)) == pytest.approx(expected, abs=0.006)
+    assert re.search(rf"{re.escape(row[0])}.{{1,30}}{re.escape(row[1])} to {re.escape(row[2])}", readme)
+
+
 def test_they_are_small():
     def megabytes(pattern):
         return sum(path.stat().st_size for path in DATA.glob(pattern) if path.is_file()) / 1e6
@@ -54,7 +68,7 @@ def test_they_agree_with_the_direct_routes_brute_force():
     truth = json.loads((ROOT / "runs" / "direct_route.json").read_text())
     joint = quadpk.JointLikelihood(shipped_emulators())
     for index, point in enumerate(truth["points"]):
-        model = Model(InferSettings(model=point.pop("model")))
+        model = SampledModel(InferSettings(model=point.pop("model")))
         ours = joint.at_points(
             model.halo_parameters({name: np.array([x]) for name, x in point.items()} | MIDDLE)[0]
         )
@@ -64,6 +78,7 @@ def test_they_agree_with_the_direct_routes_brute_force():
         assert ours.sum() == pytest.approx(direct, abs=0.5)
 
 
+@pytest.mark.slow
 def test_the_lenses_farthest_in_the_tail_agree_with_brute_force(monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "benchmarks")
     import tails
@@ -76,11 +91,14 @@ def test_the_lenses_farthest_in_the_tail_agree_with_brute_force(monkeypatch):
                 assert seen == pytest.approx(expected, abs=3 * np.sqrt(expected))
 
 
+@pytest.mark.slow
 def test_the_papers_law_has_its_ridge_and_the_default_has_none():
     for preset, least, most in (("paper", 0.7, 2.5), ("default", -0.5, 0.3)):
         emulators = shipped_emulators(preset=preset)
         integral = Integral.over_prior(
-            Model.of(emulators, InferSettings(model="halos-free")), quadpk.JointLikelihood(emulators), 2048
+            SampledModel.of(emulators, InferSettings(model="halos-free")),
+            quadpk.JointLikelihood(emulators),
+            2048,
         )
         slope = np.polyfit(
             integral.halos[:, 1], integral.halos[:, 2], 1, w=integral.posterior_weights() ** 0.5
@@ -96,7 +114,7 @@ def test_only_shipped_lenses_have_shipped_emulators():
 
 def test_a_mock_with_an_unsolved_lens_is_discarded_whole():
     emulators = shipped_emulators(["RXJ0911", "PG1115"])
-    mocks = simulate_mocks(Model.of(emulators), emulators, 300)
+    mocks = simulate_mocks(SampledModel.of(emulators), emulators, 300)
     assert len(mocks.quantiles) == 300
     assert (mocks.log_mu != 0).all()  # as an unsolved row would be
     assert 300 / mocks.tried == pytest.approx(
@@ -104,6 +122,7 @@ def test_a_mock_with_an_unsolved_lens_is_discarded_whole():
     )
 
 
+@pytest.mark.slow
 def test_calibration_passes_the_shipped_emulators_and_fails_wrong_ones(tmp_path):
     assert (
         in_process("calibrate", *(f"--lens={name}" for name in QUICK[:2]), "--mocks", 40, "--out", tmp_path)
@@ -113,14 +132,16 @@ def test_calibration_passes_the_shipped_emulators_and_fails_wrong_ones(tmp_path)
     assert np.corrcoef(study["truths"], np.array(study["intervals"])[:, 2])[0, 1] > 0.4
     assert (tmp_path / "calibration.png").exists()
 
-    displaced = [
-        replace(e, arrays=e.arrays | {"ratio_centre": e.arrays["ratio_centre"] + 0.5})
-        for e in shipped_emulators(QUICK[:1])
-    ]
-    assert not all(row["passed"] for row in quadpk.calibrate(displaced, mocks=10, out=tmp_path)["coverage"])
+    def displaced(emulator):
+        network = emulator.fit.network._replace(ratio_centre=emulator.fit.network.ratio_centre + 0.5)
+        return replace(emulator, fit=emulator.fit._replace(network=network))
+
+    wrong = [displaced(emulator) for emulator in shipped_emulators(QUICK[:2])]
+    assert not all(row["passed"] for row in quadpk.calibrate(wrong, mocks=20, out=tmp_path)["coverage"])
     assert json.loads((tmp_path / "earlier" / "1" / "calibration.json").read_text()) == study
 
 
+@pytest.mark.slow
 def test_a_forecast_narrows_on_its_truth():
     truth = {"n_s": 1.2}
     study = quadpk.forecast(lenses=QUICK, truth=truth, lens_counts=(25, 100), precisions=(0.3, 0.02))

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from functools import partial
 
@@ -9,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import in_process
+from conftest import ROOT, in_process
 from numpy.testing import assert_allclose
 from scipy import stats
 
@@ -23,24 +24,27 @@ from quadpk import (
     open_banks,
     sample_posterior,
 )
-from quadpk.inference.posterior.integral import AmplitudePrior, Integral, PriorPoints, percentiles
+from quadpk.inference.posterior.diagnostics import diagnose
+from quadpk.inference.posterior.integral import Integral
+from quadpk.inference.posterior.points import AmplitudePrior, PriorPoints, percentiles
 from quadpk.inference.posterior.sampling import sample_chains
 from quadpk.inference.report import page as report
-from quadpk.inference.sampled_model import Model
+from quadpk.inference.sampled_model import SampledModel
+from quadpk.physics import Physics
 from quadpk.pipeline import rows_wanted
-from quadpk.settings import Physics, Theory
 from quadpk.theory import spectrum
 from quadpk.theory.families import BAND_K_PER_MPC, BANDS
+from quadpk.theory.settings import Theory
 
 
 def prior_draws(count=2**14, **settings):
-    model = Model(InferSettings(**settings))
+    model = SampledModel(InferSettings(**settings))
     return model, model.values(model.quasi_random_quantiles(count))
 
 
 def test_with_a_flat_likelihood_nuts_returns_the_uniform_box():
     jnp.ones(3).sum()  # JAX has started, and four chains must still work
-    model = Model(InferSettings())
+    model = SampledModel(InferSettings())
     flat = partial(model.numpyro_model, lambda q_s: 0 * q_s[0])
     quantiles, statistics = sample_chains(flat, 6, [()] * 4, warmup=500, draws=1000, seed=0)
     assert quantiles.shape == (4, 1000, 6)
@@ -107,7 +111,7 @@ def test_band_powers_are_the_spectrum_and_their_prior_is_smooth():
 
 @pytest.mark.parametrize("name", ["broken-power-law", "bump", "band-powers"])
 def test_each_family_is_described_by_q_s_and_differentiable(name):
-    model = Model.of(quadpk.shipped_emulators(["PG1115"]), InferSettings(model=name))
+    model = SampledModel.of(quadpk.shipped_emulators(["PG1115"]), InferSettings(model=name))
     point = np.linspace(0.3, 0.7, len(model.sampled))
 
     def log10_c8(quantiles):
@@ -139,7 +143,7 @@ def test_each_family_is_described_by_q_s_and_differentiable(name):
 def test_emulators_are_not_asked_what_they_cannot_answer(settings, physics, message):
     physics = Physics(**physics)
     with pytest.raises(QuadpkError, match=message):
-        Model.checked(InferSettings(**settings), physics, physics.halos().parameters)
+        SampledModel.checked(InferSettings(**settings), physics, physics.halos().parameters)
 
 
 @pytest.mark.parametrize(
@@ -155,7 +159,7 @@ def test_the_amplitudes_prior_density_matches_sampling(k, pivot, fixed):
 
 def test_a_flat_likelihood_gives_a_flat_divided_density():
     integral, log_k = (
-        Integral(PriorPoints.of(Model(InferSettings()), 2**15), None, np.zeros((2**15, 1))),
+        Integral(PriorPoints.of(SampledModel(InferSettings()), 2**15), None, np.zeros((2**15, 1))),
         np.log(25),
     )
     x_max = (0.5 * log_k + 0.2 * log_k**2 + 0.018 * log_k**3) / np.log(10)
@@ -223,7 +227,10 @@ def test_a_run_writes_converged_chains_a_summary_and_a_report(finished_run):
     page = (folder / "report.html").read_text()
     assert page.count("data:image/png") == page.count("<img") == len(list(folder.glob("figures/*.pdf"))) == 19
     assert Result.open(folder).verdict in page
-    assert "http" not in page.split("base64")[0]
+    words = re.sub(r"data:image/png;base64,[\w+/=]+", "", page)
+    assert "</html>" in words
+    assert not re.search(r"https?:|//|<script|<link|@import|url\(", words)
+    assert {link[0] for link in re.findall(r'href="([^"]*)"', words)} == {"#"}
 
 
 def test_an_unchanged_run_is_not_redone(finished_run):
@@ -250,3 +257,46 @@ def test_run_extends_only_banks_whose_weights_are_rare(finished_run):
     common, rare = open_banks(finished_run[0])
     assert rows_wanted(common) == common.row_count == rare.row_count == 6000
     assert rows_wanted(rare) == load_emulators(finished_run[0])[1].validation.rows_needed > 20_000
+
+
+class Narrow:
+    """In place of a joint likelihood: a Gaussian in q_s, far too narrow for points from the prior."""
+
+    MEANS, SDS = np.array([1.0, 4.0, 1.3, 0.1, 0.05]), np.array([0.02, 0.1, 0.01, 0.01, 0.001])
+
+    def at_points(self, halos):
+        return -0.5 * ((halos - self.MEANS) / self.SDS) ** 2
+
+
+def test_the_integral_is_refined_until_it_has_the_closed_form():
+    model, exact = (
+        SampledModel(InferSettings(model="halos-free")),
+        stats.norm(1.3, 0.01).ppf([0.025, 0.16, 0.5, 0.84, 0.975]),
+    )
+    rough = Integral.unrefined(model, Narrow(), 2**15).diagnose()
+    assert rough["effective_points"] < 3
+    assert "effective points" in rough["problems"][0]
+
+    integral = Integral.over_prior(model, Narrow())
+    found = integral.diagnose()
+    assert found["problems"] == []
+    assert found["percentile_error"] < 0.1 * 0.01
+    assert_allclose(list(integral.reported().values()), exact, atol=3 * found["percentile_error"])
+    prior = percentiles(integral.points.values["log10_c8"], integral.points.weights)
+    assert_allclose(list(prior.values()), [0.1, 0.64, 2, 3.36, 3.9], atol=0.03)
+
+
+def test_an_integral_that_falls_short_is_no_converged_result(finished_run):
+    draws = Result.open(finished_run[0]).draws()
+    groups = draws["posterior"].to_dataset(), draws["sample_stats"].to_dataset(), ["n_s"]
+    assert [diagnose(*groups, {"problems": x})["converged"] for x in ([], ["too few"])] == [True, False]
+    assert Result.open(finished_run[0]).summary["diagnostics"]["integral"]["effective_points"] > 2000
+
+
+def test_the_export_says_that_the_chains_keep_their_prior(tmp_path, capsys):
+    folder = shutil.copytree(ROOT / "tests" / "stored" / "1", tmp_path / "run")
+    in_process("export", folder)
+    chain = np.median(pd.read_csv(folder / "export" / "posterior.csv")["log10_power_25"])
+    for text in (capsys.readouterr().out, (folder / "export" / "README.txt").read_text()):
+        said = re.search(r"keep the uniform prior .* the chains give (\S+) .* the result is -0.72", text)
+        assert float(said[1]) == pytest.approx(chain, abs=0.03)

@@ -13,9 +13,9 @@ from numpy.testing import assert_allclose, assert_equal
 
 import quadpk
 from quadpk import Family, QuadpkError, SimulateSettings, SpectrumLikelihood, read_spectrum
-from quadpk.inference.sampled_model import Model
-from quadpk.models.halo_model import MASS_NODES_MSUN, REDSHIFT_NODES, PowerLawHalos
-from quadpk.settings import Physics
+from quadpk.inference.sampled_model import SampledModel
+from quadpk.models.halo_model import MASS_NODES_MSUN, REDSHIFT_NODES
+from quadpk.physics import Physics
 from quadpk.theory.cosmology import PLANCK18
 
 LENSES = ["PG1115", "WFI2026", "HE0435"]
@@ -45,7 +45,7 @@ def test_lcdm_scores_zero_and_others_average_over_the_nuisances(scorer):
     assert (lcdm.total, lcdm.error) == pytest.approx((0, 0), abs=2e-3)
 
     def averaged(n_s):
-        model = Model(quadpk.InferSettings(priors={"n_s": n_s, "a_run": 0, "b_run": 0}))
+        model = SampledModel(quadpk.InferSettings(priors={"n_s": n_s, "a_run": 0, "b_run": 0}))
         halos, _ = model.halos_at_points(model.values(model.quasi_random_quantiles(512)))
         return quadpk.JointLikelihood(quadpk.shipped_emulators(LENSES)).at_points(halos)
 
@@ -68,6 +68,7 @@ def test_both_routes_agree_where_both_apply(scorer):
     assert direct.total > 5 * direct.error
 
 
+@pytest.mark.slow
 def test_the_jax_function_is_the_score_and_has_its_gradient(scorer):
     def of_tilt(tilt):
         return scorer(jnp.maximum(scorer.k_per_mpc, 1) ** tilt)
@@ -156,8 +157,11 @@ def test_a_spectrum_as_people_save_it(tmp_path, saved):
         (CLEAN, {"k_unit": "h/Mpc"}, "h: give the table's own"),
         (CLEAN, {"quantity": "primordial"}, "times ΛCDM on large scales"),
         ("\n\n", {}, "is empty"),
+        ("k;ratio\n0,1;1\n50;1,5\n500;2\n2.000;2,2\n", {}, "line 5: k: the point in 2.000 could mark"),
+        ("1 1\n500 2\n2.000 3\n", {}, "line 3: k: the point in 2.000 could mark"),
+        ("0.1;1\n50;1,5\n2,000;2\n", {}, "line 3: k: the comma in 2,000 could mark"),
     ],
-    ids=range(11),
+    ids=range(14),
 )
 def test_a_wrong_table_names_the_file_field_and_cause(tmp_path, text, options, message):
     with pytest.raises(QuadpkError, match=f"pk.dat: .*{message}"):
@@ -193,7 +197,7 @@ def test_the_direct_routes_subhalos_follow_the_field():
     q_p = {"n_s": 0.7, "a_run": -0.05, "b_run": 0.0}
     direct = tables(Physics(halo_model="running").halos(), **q_p)
     q_s = quadpk.map_spectrum(**q_p)
-    fitted = tables(PowerLawHalos(), **q_s, sigma_sub=0.05 * q_s["delta_los"])
+    fitted = tables(Physics().halos(), **q_s, sigma_sub=0.05 * q_s["delta_los"])
     assert q_s["delta_los"] < 0.7
     assert_allclose(direct[2][4:13], fitted[2][4:13], atol=0.03)
 
@@ -231,13 +235,18 @@ def test_a_changed_family_is_never_mixed_with_its_old_bank(tmp_path):
         quadpk.rebuild_row(bank, 0)
 
 
+@pytest.mark.slow
 def test_cobaya_samples_the_likelihood(scorer):
     from cobaya import get_model, run
     from cobaya.log import LoggedError
 
     info = {
         "likelihood": {"quadpk.cobaya.FluxRatios": {"lenses": LENSES}},
-        "params": {"n_s": {"prior": {"min": 0.2, "max": 1.7}, "proposal": 0.5}, "a_run": 0, "b_run": 0},
+        "params": {
+            "n_s_small_scale": {"prior": {"min": 0.2, "max": 1.7}, "proposal": 0.5},
+            "a_run": 0,
+            "b_run": 0,
+        },
         "sampler": {"mcmc": {"max_samples": 1000, "Rminus1_stop": 1e-9, "seed": 1}},
     }
     _, sampler = run(info)
@@ -252,3 +261,122 @@ def test_cobaya_samples_the_likelihood(scorer):
     info["params"] = {"bump_height": {"prior": {"min": 0, "max": 50}}, "log10_k_peak": 1.3, "bump_width": 0.2}
     with pytest.raises(LoggedError, match="q_s cannot describe"):
         get_model(info).loglike({"bump_height": 30})
+
+
+def test_numbers_of_three_decimals_are_not_taken_for_thousands(tmp_path):
+    for text in ("1.000 1.000\n500.000 2.000\n", "0.1 1\n500.000 2\n", "0,1;1\n500,000;2\n"):
+        assert table(tmp_path, text).k_per_mpc[-1] == 500
+
+
+@pytest.fixture(scope="module")
+def camb_power():
+    """Linear and non-linear, at K, for Planck 2018."""
+    import camb
+
+    options = {"H0": 100 * H, "ombh2": 0.02242, "omch2": 0.11933, "As": 2.105e-9, "ns": 0.9665}
+    results = camb.get_results(camb.set_params(**options, redshifts=[0], kmax=20, WantCls=False))
+    units = {"hubble_units": False, "k_hunit": False, "extrap_kmax": 2e3, "silent": True}
+    return [results.get_matter_power_interpolator(nonlinear=x, **units).P(0, K) for x in (False, True)]
+
+
+@pytest.mark.parametrize("start", [1e-3, 0.9])
+def test_cambs_non_linear_power_is_refused_by_name_and_its_linear_scores_zero(
+    tmp_path, camb_power, scorer, start
+):
+    (linear, non_linear), k = (power[start <= K] for power in camb_power), K[start <= K]
+    options = {"quantity": "matter", "k_unit": "h/Mpc", "h": H}
+    assert scorer.score(table(tmp_path, rows(k / H, linear * H**3), **options)).total == pytest.approx(
+        0, abs=0.05
+    )
+    with pytest.raises(QuadpkError, match=r"pk\.dat: .*seems to be non-linear"):
+        table(tmp_path, rows(k / H, non_linear * H**3), **options)
+
+
+def test_functions_get_the_checks_that_tables_get(camb_power, scorer):
+    linear, non_linear = (
+        lambda k, power=power: np.exp(np.interp(np.log(k), np.log(K), np.log(power))) for power in camb_power
+    )
+    assert_allclose(quadpk.as_ratio(linear, "matter")(K[K < 10]), 1, atol=0.06)
+    for function, quantity, message in (
+        (non_linear, "matter", "non-linear"),
+        (lambda k: linear(k * H) * H**3, "matter", "on large scales"),
+        (linear, "primordial", "on large scales"),
+        (linear, "mater", "Did you mean matter"),
+        (
+            lambda k: k.missing,
+            "ratio",
+            r"test_own_spectra.py: line \d+: the spectrum failed with AttributeError",
+        ),
+    ):
+        with pytest.raises(QuadpkError, match=message):
+            quadpk.as_ratio(function, quantity)
+    for score in (scorer.score, quadpk.score_directly):
+        with pytest.raises(QuadpkError, match="on large scales"):
+            score(linear)
+
+
+def steep(k):
+    return np.exp(-0.2 * np.log(np.maximum(k, 1)) ** 2)
+
+
+@pytest.mark.slow
+def test_every_interface_says_when_q_s_is_held_at_the_edge(scorer, caplog):
+    from cobaya import get_model
+
+    assert "held at the edge" in scorer.score(steep).notes[0]
+    assert scorer.score(tilted).notes == []
+    for evaluate in (scorer, jax.jit(jax.grad(scorer))):
+        scorer._has_warned = False
+        caplog.clear()
+        for spectrum, warnings in ((tilted, 0), (steep, 1), (steep, 1)):
+            jax.block_until_ready(evaluate(spectrum(scorer.k_per_mpc)))
+            jax.effects_barrier()
+            assert caplog.text.count("held at the edge") == warnings
+
+    params = {"n_s_small_scale": 0.9645, "a_run": {"prior": [-1, 1]}, "b_run": 0, "quadpk_held_at_edge": None}
+    model = get_model({"likelihood": {"quadpk.cobaya.FluxRatios": {"lenses": "PG1115"}}, "params": params})
+    assert [model.loglike([a_run])[1][0] for a_run in (-0.1, -0.2)] == [0, 1]
+
+
+def test_beside_a_theory_code_its_own_tilt_still_reaches_it():
+    from cobaya import get_model
+
+    family = Family("tilt", {"ns": (-0.5, 0.5)}, lambda values, k: values["ns"] * np.log(np.maximum(k, 1)))
+    info = {
+        "theory": {"camb": {"extra_args": {"redshifts": [0], "kmax": 2}}},
+        "likelihood": {
+            "quadpk.cobaya.FluxRatios": {"lenses": "PG1115", "model": family},
+            "cmb": {"external": lambda _self: 0.0, "requires": {"sigma8": None}},
+        },
+        "params": {
+            "ns": {"prior": [0.8, 1.2]},
+            "ns_small_scale": {"prior": [-0.5, 0.5]},
+            "H0": 67.66,
+            "As": 2.1e-9,
+            "sigma8": None,
+        },
+    }
+    model = get_model(info)
+    (usual, (sigma8,)), (same, (bluer,)), (other, (again,)) = map(
+        model.loglike, ([0.96, 0], [1.1, 0], [0.96, 0.4])
+    )
+    assert (usual, again) == (same, sigma8)
+    assert bluer > 1.03 * sigma8
+    assert other < usual - 0.1
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"settings": {"priors": {"n_s": [0.9, 1]}}}, "priors.n_s: changes nothing"),
+        ({"settings": {"draws": 50}}, "draws: changes nothing"),
+        ({"folder": "out", "sample": "jwst"}, "sample: picks among the shipped"),
+    ],
+)
+def test_cobaya_refuses_an_option_that_cannot_apply(options, message):
+    from cobaya import get_model
+
+    with pytest.raises(QuadpkError, match=message):
+        get_model(
+            {"likelihood": {"quadpk.cobaya.FluxRatios": options}, "params": {"a_run": {"prior": [0, 1]}}}
+        )

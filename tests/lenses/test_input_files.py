@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from conftest import changed
 
@@ -196,3 +198,54 @@ def test_a_wrong_run_file_is_not_half_read(tmp_path, text, message):
     (tmp_path / "run.toml").write_text(text)
     with pytest.raises(QuadpkError, match=f"run.toml: .*{message}"):
         load_run(tmp_path / "run.toml")
+
+
+SPACED = """\
+name z_lens z_source x_A y_A x_B y_B x_C y_C x_D y_D position_sd source_fwhm_min_pc source_fwhm_max_pc \
+relative_sd flux_A flux_B flux_C flux_D
+Gap 0.31 1.72 0.9 -0.7 1.1 -0.2 -0.7 -0.6 -0.4 1.3 0.005 1 20 0.1 1 0.9      0.2
+"""
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (SPACED, "line 2: has 18 cells under 19 names"),
+        (CATALOGUE.replace("1.63,,0.03", "1.63,0.03"), "line 3: has 21 cells under 22 names"),
+        (CATALOGUE + CATALOGUE.splitlines()[1].replace("One", "Total"), "line 4: is a row of sums"),
+        (CATALOGUE.replace("ratio_C", ""), "line 2: has a cell in a column with no name"),
+    ],
+    ids=["a gap among spaces", "a comma too few", "total", "unnamed"],
+)
+def test_an_ambiguous_catalogue_is_refused(tmp_path, text, message):
+    with pytest.raises(QuadpkError, match=message):
+        catalogue(tmp_path, text)
+
+
+@pytest.mark.parametrize("huge", ["9" * 400, "9" * 5000, "0x" + "f" * 5000], ids=["long", "longer", "hex"])
+def test_a_huge_integer_in_any_field_is_named(tmp_path, huge):
+    run = "[simulate]\nseed = 1\nfixed = { beta = 1 }\nshard = [1, 2]\n[infer.priors]\nn_s = 1\na_run = [0, 1]\n"
+    for text, load in ((HE0435, load_lens), (run, load_run)):
+        for number in re.finditer(r"(?:(?<== )|(?<=\[))-?[\d.]+", text):
+            (tmp_path / "mine.toml").write_text(text[: number.start()] + huge + text[number.end() :])
+            with pytest.raises(QuadpkError, match=r"mine\.toml: "):
+                load(tmp_path / "mine.toml")
+
+
+@pytest.mark.parametrize("load", [load_lens, load_run])
+@pytest.mark.parametrize(
+    "text",
+    ["a = " + "[" * 5000 + "]" * 5000, "[simulate" + ".fixed" * 900 + "]\nb = 1"],
+    ids=["lists", "tables"],
+)
+def test_deep_nesting_is_named(tmp_path, load, text):
+    (tmp_path / "mine.toml").write_text(text)
+    with pytest.raises(QuadpkError, match=r"mine\.toml: "):
+        load(tmp_path / "mine.toml")
+
+
+@pytest.mark.parametrize("name", ["lenses.tsv", "lenses.CSV", "lens.toml", "lens"])
+def test_a_run_files_lenses_are_found_beside_it(tmp_path, name):
+    (tmp_path / name).write_text(CATALOGUE.replace(",", "\t") if "lenses" in name else HE0435)
+    (tmp_path / "run.toml").write_text(f'lenses = ["{name}", "jwst/J0924"]')
+    assert len(load_lenses(load_run(tmp_path / "run.toml").lenses)) == (3 if "lenses" in name else 2)

@@ -55,12 +55,32 @@ def test_unused_images_overall_brightness_and_unsolved_rows():
     assert [weight("B1422", [6, mu, 3.3, 1]) for mu in (0, np.inf)] == [0, 0]
 
 
-def test_the_order_of_fluxes_changes_weights_by_one_constant():
-    photometry, quotients = load_lens("HE0435").fields()["photometry"], []
-    for order in permutations(photometry["values"].items()):
-        lens = changed("HE0435", photometry=photometry | {"values": dict(order)})
+def test_which_flux_comes_first_changes_weights_by_one_constant():
+    """Ratios are taken to the first label, so the images are relabelled to put each first in turn."""
+    fields, quotients, firsts = load_lens("HE0435").fields(), [], set()
+    for labels in permutations("ABCD"):
+        new = dict(zip("ABCD", labels))
+        photometry = {
+            key: {new[old]: x for old, x in by_label.items()}
+            for key, by_label in fields["photometry"].items()
+        }
+        images = [image | {"label": new[image["label"]]} for image in fields["images"]]
+        lens = changed("HE0435", images=images, photometry=photometry)
         quotients.append(weight(lens, [6, 6.5, 6, 3.6]) / weight(lens, [6, 6, 6.3, 4]))
+        firsts.add(Measurement(lens).values[0])
+    assert len(firsts) == 4
     assert_allclose(quotients, quotients[0])
+
+
+@pytest.mark.parametrize("unit", [1e42, 1e-17, 1e-60])
+def test_the_unit_of_flux_changes_nothing(unit):
+    photometry = load_lens("WGD2038").fields()["photometry"]
+    lens = changed(
+        "WGD2038", photometry=photometry | {"values": {k: unit * x for k, x in photometry["values"].items()}}
+    )
+    assert weight(lens, [8.5, 10, 8, 4]) == pytest.approx(weight("WGD2038", [8.5, 10, 8, 4]))
+    for ours, usual in zip(error_nodes(Measurement(lens)), error_nodes(Measurement(load_lens("WGD2038")))):
+        assert_allclose(ours, usual, rtol=1e-4, atol=1e-4)
 
 
 def test_two_sided_noise_is_that_of_the_density():
@@ -79,10 +99,8 @@ def test_error_nodes_integrate_the_measurement_density(name, spread, shift):
     log_mu = np.zeros(4)
     log_mu[measurement.images[1:]] = np.log(measurement.ratios) + shift
     log_mu = np.random.default_rng(0).normal(log_mu, spread / np.sqrt(2), (300_000, 4))
-    whitened = (log_mu[:, 1:] - log_mu[:, :1]) @ nodes["node_whitening"].mT - nodes["node_centre"][:, None]
-    approximate = (
-        np.exp(nodes["node_log_height"][:, None] - 0.5 * (whitened**2).sum(axis=2)).sum(axis=0).mean()
-    )
+    whitened = (log_mu[:, 1:] - log_mu[:, :1]) @ nodes.whitening.mT - nodes.centre[:, None]
+    approximate = np.exp(nodes.log_height[:, None] - 0.5 * (whitened**2).sum(axis=2)).sum(axis=0).mean()
     assert approximate == pytest.approx(
         np.exp(measurement.log_density(measurement.log_ratios(log_mu))).mean(), rel=0.03
     )

@@ -16,7 +16,7 @@ from quadpk.banks.bank import open_banks
 from quadpk.emulator.training.rows import load_rows
 from quadpk.lenses.measurement import Measurement, effective_sample_size
 from quadpk.models.halo_model import MASS_NODES_MSUN
-from quadpk.settings import Physics
+from quadpk.physics import Physics
 from quadpk.simulate.annealing import passes as annealing
 from quadpk.simulate.annealing.passes import WALKERS, anneal, is_finished
 from quadpk.simulate.annealing.slices import shifting_halos, slice_step
@@ -178,7 +178,7 @@ def test_a_bank_that_grows_keeps_its_passes(tmp_path, monkeypatch):
             tmp_path, [lens], SimulateSettings(realizations=rows, effective_rows=200)
         )
         plain = Measurement(bank.lens).weights(bank.read())
-        assert_allclose(load_annealed(bank).weights(bank), plain, rtol=1e-6, atol=1e-30)
+        assert_allclose(load_annealed(bank).weights(np.arange(rows)), plain, rtol=1e-6, atol=1e-30)
         return bank
 
     monkeypatch.setattr(annealing, "anneal", plain_pass)
@@ -196,7 +196,9 @@ def test_training_uses_them_only_for_the_rows_and_fluxes_they_were_made_for(fini
     folder = shutil.copytree(finished_run[0], tmp_path / "run")
     (before,) = quadpk.load_emulators(folder, ["WGD2038"])
     in_process("train", folder)
-    assert "--effective-rows 200` may be quicker for WGD2038.\n" in capsys.readouterr().out
+    (hint,) = (line for line in capsys.readouterr().out.splitlines() if "may be quicker" in line)
+    assert hint.startswith("WGD2038: ")
+    assert "--effective-rows 200`" in hint
     in_process("simulate", "WGD2038", "PG1115", "-n", 6000, "--effective-rows", 200, "--out", folder)
     common, bank = open_banks(folder)
     assert load_annealed(common).passes == 0
@@ -205,7 +207,7 @@ def test_training_uses_them_only_for_the_rows_and_fluxes_they_were_made_for(fini
     (after,) = quadpk.load_emulators(folder, ["WGD2038"])
     assert after.validation.effective_rows > 200 > before.validation.effective_rows
     assert after.validation.effective_rows_before_annealing == pytest.approx(before.validation.effective_rows)
-    assert_array_equal(after.arrays["weight_0"], before.arrays["weight_0"])
+    assert_array_equal(after.fit.network.weights[0], before.fit.network.weights[0])
     printed = capsys.readouterr().out
     assert "WGD2038: annealing raised" in printed
     assert "may be quicker" not in printed

@@ -6,13 +6,12 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 from contextlib import contextmanager
 
 import numpy as np
 import psutil
 import pytest
-from conftest import command, in_process
+from conftest import command, in_process, wait_for
 from distributed import Client
 from numpy.testing import assert_equal
 
@@ -25,7 +24,7 @@ from quadpk import (
     load_lens,
     simulate_banks,
 )
-from quadpk.settings import Physics
+from quadpk.physics import Physics
 from quadpk.simulate import campaign, workers
 from quadpk.simulate.simulator import Simulator
 
@@ -55,14 +54,6 @@ def started(*arguments, **options):
         if job.poll() is None:
             os.killpg(job.pid, signal.SIGKILL)
         job.wait()
-
-
-def wait_for(condition, job):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert job.poll() is None
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 def has_shard(folder):
@@ -105,6 +96,7 @@ def test_a_full_disk_is_named_and_loses_nothing(tmp_path):
     assert_equal(simulate(tmp_path, 3000).read(), unbroken(3000))
 
 
+@pytest.mark.slow
 def test_a_job_array_and_an_overlapping_job_fill_one_bank(tmp_path):
     common = [*QUADPK, "simulate", "WGD2038", "--out", tmp_path, "--workers", 1, "-n"]
     with started(*common, 12_000, "--shard", "2/2") as second, started(*common, 7000) as overlapping:
@@ -122,6 +114,7 @@ def test_a_dry_run_writes_nothing_and_foresees_the_disk(tmp_path, capsys):
     assert (rest.rows, rest.disk_gb) == (10_000, pytest.approx(2 * used_bytes / 1e9, rel=0.2))
 
 
+@pytest.mark.slow
 def test_dask_gives_a_local_runs_rows_though_a_worker_is_killed(tmp_path):
     dask, file, rows = [sys.executable, "-m", "dask"], tmp_path / "scheduler.json", 30_000
     local = [
@@ -189,4 +182,4 @@ def test_training_that_is_stopped_then_killed_ends_as_an_unbroken_one(finished_r
     assert steps[-1] < 200
     assert command("train", tmp_path).returncode == 0
     assert not file.exists()
-    assert_equal(load_emulators(tmp_path)[0].arrays, load_emulators(finished_run[0], ["PG1115"])[0].arrays)
+    assert_equal(load_emulators(tmp_path)[0].fit, load_emulators(finished_run[0], ["PG1115"])[0].fit)

@@ -4,16 +4,15 @@ import json
 import subprocess
 import sys
 import threading
-import time
 from contextlib import contextmanager
 
 import pytest
-from conftest import LCDM
+from conftest import LCDM, wait_for
 from numpy.testing import assert_equal
 
 from quadpk import Bank, QuadpkError, SimulateSettings, load_lens, simulate_banks
 from quadpk.banks.annealed import load_annealed
-from quadpk.settings import Physics
+from quadpk.physics import Physics
 from quadpk.simulate.annealing import passes
 from quadpk.simulate.compiling import ensure_cached
 from quadpk.simulate.simulator import Simulator
@@ -49,14 +48,6 @@ def running(*arguments, cwd, **options):
     finally:
         job.terminate()  # a nanny takes its worker along
         job.wait()
-
-
-def wait_for(condition, job):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert job.poll() is None
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 @contextmanager

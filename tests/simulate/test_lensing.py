@@ -8,8 +8,8 @@ from numba import njit
 from numpy.testing import assert_allclose, assert_array_equal
 
 from quadpk import QuadpkError, load_lens, shipped_lenses
-from quadpk.models.halo_model import Q_S_BOX
-from quadpk.settings import Physics
+from quadpk.models.q_s import Q_S_BOX
+from quadpk.physics import Physics
 from quadpk.simulate import batch
 from quadpk.simulate.kernel.flux.quadrature import magnify
 from quadpk.simulate.kernel.halos import tnfw

@@ -11,7 +11,7 @@ from scipy import stats
 import quadpk
 from quadpk import Bank, QuadpkError, TrainSettings, check_lens, load_lens, load_lenses, shipped_lenses
 from quadpk.emulator.training.rows import load_rows
-from quadpk.settings import Physics
+from quadpk.physics import Physics
 from quadpk.simulate.kernel.interface import Outcome
 from quadpk.simulate.realization import realization
 from quadpk.simulate.reference.twin import Reference

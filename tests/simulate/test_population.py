@@ -1,5 +1,7 @@
 """The halos that the kernel draws, compared with lenstronomy and colossus."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from astropy.cosmology import FlatLambdaCDM
@@ -12,8 +14,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from quadpk import load_lens
-from quadpk.models.halo_model import LOG_MASS_NODES, PowerLawHalos
-from quadpk.settings import Physics
+from quadpk.models.halo_model import LOG_MASS_NODES, HaloTables
+from quadpk.physics import Physics
 from quadpk.simulate.distances import distance_table
 from quadpk.simulate.kernel.halos.drawn import BLOCK
 from quadpk.simulate.realization import realization
@@ -55,19 +57,18 @@ def sigma_ratio(planck18, mass):
     return planck18.sigma(peaks.lagrangianR(mass * H), 0.0) / planck18.sigma(peaks.lagrangianR(1e8 * H), 0.0)
 
 
-class OneMass(PowerLawHalos):
+def one_mass(values):
     """Field halos within 1% of 10⁸ M☉, with a median c of 15."""
-
-    def tables(self, values):
-        field, log_c, subhalos = super().tables(values)
-        field[:], log_c[:] = np.maximum(8 - 300 * abs(LOG_MASS_NODES), -60), np.log(15)
-        return super().tables(values)._replace(field=field, concentration=log_c, subhalos=subhalos)
+    subhalos = Physics().halos().tables(values).subhalos
+    return HaloTables(np.maximum(8 - 300 * abs(LOG_MASS_NODES), -60), np.log(15), subhalos)
 
 
 @pytest.mark.parametrize("h0", [50.0, 100.0])
 @pytest.mark.parametrize("z", [0.5, 2.0])
 def test_halos_have_lenstronomys_mass_and_concentration_for_any_h0(h0, z):
-    simulator = Simulator(load_lens("B1422"), Physics(fixed=NO_HALOS), OneMass())
+    simulator = Simulator(
+        load_lens("B1422"), Physics(fixed=NO_HALOS), replace(Physics().halos(), halos=one_mass)
+    )
     simulator.distances = distance_table(Cosmology(h0_km_s_mpc=h0), 3.62)
     planes = [plane_at(realization(simulator, row), z) for row in range(100)]
     mass, c, tau = np.hstack([in_lenstronomy(plane, 3.62, h0) for plane in planes])

@@ -7,13 +7,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from quadpk import QuadpkError, load_lens
-from quadpk.models.halo_model import Q_S_BOX, PowerLawHalos
-from quadpk.settings import Physics
+from quadpk.models.q_s import Q_S_BOX
+from quadpk.physics import Physics
 from quadpk.simulate.draws.priors import Priors
 
 
 def priors(lens, **physics):
-    return Priors(load_lens(lens), Physics(**physics), PowerLawHalos())
+    return Priors(load_lens(lens), Physics(**physics), Physics().halos())
 
 
 PSJ1606 = priors("PSJ1606")

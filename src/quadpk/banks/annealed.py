@@ -5,14 +5,15 @@ from pathlib import Path
 import numpy as np
 from pydantic import Field
 
+from quadpk.files.formats import Format
 from quadpk.files.records import Record
-from quadpk.files.storage import fingerprint, read_json, write_json
+from quadpk.files.storage import fingerprint
 from quadpk.lenses.measurement import Measurement, effective_sample_size
 from quadpk.settings import MAX_REALIZATIONS
 
 from .bank import MAGNIFICATIONS, Bank
 
-FORMAT_VERSION = 1
+_FORMAT = Format(("annealed",), "Delete it, and anneal again.", migrations=[dict], checksum_since=2)
 
 
 class Annealed(Record):
@@ -38,12 +39,9 @@ class Annealed(Record):
         squared_totals = sum(total**2 for total in self.totals.values())
         return (1 - self.squares / squared_totals) * self.passes / (self.passes - 1)
 
-    def weights(self, bank: Bank) -> np.ndarray:
-        """In the order in which the bank is read."""
-        rows = bank.read(["row"])["row"]
-        weights = np.zeros(len(rows))
-        weights[np.searchsorted(rows, list(self.totals))] = list(self.totals.values())
-        return weights / self.passes
+    def weights(self, rows: np.ndarray) -> np.ndarray:
+        """Of these row numbers."""
+        return np.array([self.totals.get(row, 0.0) for row in rows.tolist()]) / self.passes
 
     def with_pass(self, rows: np.ndarray, weights: np.ndarray) -> "Annealed":
         totals, (rows, family) = dict(self.totals), np.unique(rows, return_inverse=True)
@@ -59,18 +57,18 @@ class Annealed(Record):
         return Annealed().with_pass(np.r_[list(self.totals), rows].astype(int), np.r_[means, weights])
 
 
-def _file(bank: Bank, rows_fingerprint: str) -> Path:
+def _file(bank: Bank, rows_key: str) -> Path:
     """Other rows or other photometry get another file."""
-    inputs = fingerprint([rows_fingerprint, bank.lens.fields()["photometry"]])
+    inputs = fingerprint([rows_key, bank.lens.fields()["photometry"]])
     return bank.folder / f"_annealed-{inputs}.json"
 
 
 def _read(path: Path) -> Annealed:
-    return Annealed.checked(read_json(path, FORMAT_VERSION, "annealed")["annealed"], path)
+    return Annealed.checked(_FORMAT.read(path)["annealed"], path)
 
 
 def load_annealed(bank: Bank) -> Annealed:
-    return _read(path) if (path := _file(bank, bank.fingerprint)).exists() else Annealed()
+    return _read(path) if (path := _file(bank, bank.rows_key())).exists() else Annealed()
 
 
 def annealed_when_smaller(bank: Bank) -> Annealed | None:
@@ -78,15 +76,14 @@ def annealed_when_smaller(bank: Bank) -> Annealed | None:
     found, row_count = [], bank.row_count
     for path in bank.folder.glob("_annealed-*.json"):
         earlier = _read(path)
-        rows_then = bank.fingerprint_without([range(earlier.row_count, MAX_REALIZATIONS)])
+        rows_then = bank.rows_key([range(earlier.row_count, MAX_REALIZATIONS)])
         if earlier.row_count < row_count and path == _file(bank, rows_then):
             found.append(earlier)
     return max(found, key=lambda earlier: earlier.row_count, default=None)
 
 
 def save_annealed(bank: Bank, annealed: Annealed) -> None:
-    fields = {"format_version": FORMAT_VERSION, "annealed": annealed.model_dump(mode="json")}
-    write_json(_file(bank, bank.fingerprint), fields)
+    _FORMAT.write(_file(bank, bank.rows_key()), {"annealed": annealed.model_dump(mode="json")})
 
 
 def useful_annealing(bank: Bank) -> Annealed | None:
@@ -97,5 +94,5 @@ def useful_annealing(bank: Bank) -> Annealed | None:
 
 def best_weights(bank: Bank) -> np.ndarray:
     if annealed := useful_annealing(bank):
-        return annealed.weights(bank)
+        return annealed.weights(bank.read(["row"])["row"])
     return Measurement(bank.lens).weights(bank.read(["solved", *MAGNIFICATIONS]))

@@ -1,4 +1,4 @@
-"""Banks that other programs made: a table of parameters and fluxes, or samana's or quadmodel's output."""
+"""Making a bank from another program's simulations."""
 
 import hashlib
 from collections.abc import Mapping, Sequence
@@ -8,21 +8,21 @@ import numpy as np
 
 from quadpk.arrays import Bounds
 from quadpk.errors import QuadpkError, suggestion
-from quadpk.files.tables import Table
 from quadpk.lenses.catalogue import LensSource, load_lens
 from quadpk.lenses.lens import Lens
 from quadpk.lenses.measurement import Measurement, log_magnifications
-from quadpk.models.halo_model import Q_S_BOX
-from quadpk.settings import MAX_REALIZATIONS, Origin, Physics
+from quadpk.models.q_s import Q_S_BOX
+from quadpk.physics import Origin, Physics
+from quadpk.settings import MAX_REALIZATIONS
+from quadpk.theory.parameters import check_ranges
 
 from .bank import MAGNIFICATIONS, Bank, banks_folder
+from .foreign import IMPORTANCE_WEIGHT, Foreign, is_table, read_foreign
+from .uniformity import fault_in_draws
 
-MAX_TABLE_BYTES = 200_000_000
 _SHARD_ROWS = 100_000
-_FLUX_PREFIXES = ("mu", "flux", "f")
-_NO_FLUX = ("", "nan", "na", "n/a", "null")
 _RESERVED = {"row", "solved", "log_proposal", "distance", *MAGNIFICATIONS}
-Read = tuple[dict[str, np.ndarray], np.ndarray]  # named columns, and (row, 4) fluxes
+_LEAST_SOLVED_SHARE = 0.5  # if a peer's run accepted fewer, its tolerance was not infinite
 
 
 def import_bank(
@@ -43,43 +43,35 @@ def import_bank(
     the data were kept; or else `complete`, if every one has a row. `rename` maps their names to ours.
     """
     source, lens = Path(source), load_lens(lens)
-    renamed, is_table = {old.lower(): new for old, new in (rename or {}).items()}, not _is_peer_output(source)
-    if complete == (tried is not None) or (complete and not is_table):
-        either = (
-            "If every realization has a row, solved or not, give --complete. If not, give"
-            if is_table
-            else "Give"
-        )
-        raise QuadpkError(
-            f"{source}: does not say how many realizations were drawn. {either} that number as --tried."
-        )
     if not ranges:
         raise QuadpkError(
             f"{source}: does not store its priors. Give each parameter as --range NAME=LOW,HIGH."
         )
-    theirs = {
-        name: next((old for old, new in renamed.items() if new == name), name.lower()) for name in ranges
-    }
-    if is_table:
-        (columns, fluxes), images = _read_table(source, lens, list(theirs.values()), images)
-    else:
-        columns, fluxes = _read_jobs(source) if source.is_dir() else _read_merged(source)
-    if sorted(label.lower() for label in images) != sorted(label.lower() for label in lens.labels):
-        raise QuadpkError(
-            f"{source}: does not say which image each flux column is. Give --images with the labels "
-            f"{','.join(lens.labels)} in the order of its columns."
-        )
-    if tried is not None and not len(fluxes) <= tried <= MAX_REALIZATIONS:
-        raise QuadpkError(
-            f"{source}: --tried: must be from its {len(fluxes):,} rows to {MAX_REALIZATIONS:,}."
-        )
-
+    check_ranges(f"{source}: --range", ranges)
     ranges = {name: ranges[name] for name in (Q_S_BOX if set(ranges) == set(Q_S_BOX) else ranges)}
-    rows = {name: _parameter(source, columns, theirs[name], name, bounds) for name, bounds in ranges.items()}
-    fluxes = abs(fluxes[:, [[x.lower() for x in images].index(label.lower()) for label in lens.labels]])
+    theirs = _their_names(source, ranges, rename or {})
+    found = read_foreign(source, list(theirs.values()), lens.labels)
+    columns, fluxes = found.columns, abs(found.fluxes[:, _flux_order(source, lens, found.labels, images)])
+    tried = _tried(source, found, tried, complete)
+    if np.ptp(columns.get(IMPORTANCE_WEIGHT, 1)) != 0:
+        raise QuadpkError(
+            f"{source}: {IMPORTANCE_WEIGHT}: varies, so these rows were not drawn from their priors, and a bank's "
+            "rows have no weights. Run it again without importance sampling."
+        )
+    for name, (low, high) in ranges.items():
+        if theirs[name] not in columns:
+            raise QuadpkError(f"{source}: has no column {theirs[name]}. {suggestion(theirs[name], columns)}")
+        if fault := fault_in_draws(columns[theirs[name]], low, high, tried):
+            raise QuadpkError(f"{source}: {theirs[name]}: {fault}.")
+
+    rows = {name: columns[theirs[name]] for name in ranges}
     solved = (np.isfinite(fluxes) & (fluxes > 0)).all(axis=1) & (columns.get("solved", 1) != 0)
     if not solved.any():
         raise QuadpkError(f"{source}: has no solved row with four fluxes.")
+    if not (np.finfo("f4").tiny < fluxes[solved].min() and fluxes[solved].max() < np.finfo("f4").max):
+        fluxes = fluxes / fluxes[:, :1].clip(
+            1e-300
+        )  # luminosities would overflow, and only their ratios count
     rows |= {"row": np.arange(len(solved)), "solved": solved}
     rows |= dict(zip(MAGNIFICATIONS, np.where(solved, fluxes.T, np.nan).astype(np.float32)))
     rows["log_proposal"] = np.full(
@@ -93,9 +85,11 @@ def import_bank(
     digest = hashlib.sha256(b"".join(np.ascontiguousarray(x).tobytes() for x in rows.values())).hexdigest()[
         :16
     ]
-    origin = Origin(program="a table" if is_table else "samana or quadmodel", digest=digest, tried=tried)
+    origin = Origin(
+        program="a table" if is_table(source) else "samana or quadmodel", digest=digest, tried=tried
+    )
     bank = Bank(banks_folder(out) / lens.name, lens, Physics(proposal="uniform", imported=origin), ranges)
-    bank.check_shards()
+    bank.with_its_shards()
     bank.record_lens()
     for start in range(0, len(solved), _SHARD_ROWS):
         part = range(start, min(start + _SHARD_ROWS, len(solved)))
@@ -103,102 +97,45 @@ def import_bank(
     return bank
 
 
-def _is_peer_output(source: Path) -> bool:
-    if not source.exists():
-        raise QuadpkError(f"{source}: No such file or folder.")
-    return source.is_dir() or source.suffix.lower() in (".hdf5", ".h5")
-
-
-def _parameter(
-    source: Path, columns: Mapping[str, np.ndarray], theirs: str, name: str, bounds: tuple[float, float]
-) -> np.ndarray:
-    if theirs not in columns:
-        raise QuadpkError(f"{source}: has no column {theirs}. {suggestion(theirs, columns)}")
-    if name in _RESERVED or not name.isidentifier():
-        raise QuadpkError(f"{source}: {name}: cannot name a parameter. Give it another name with --rename.")
-    values, (low, high) = columns[theirs], bounds
-    if not (-np.inf < low < high < np.inf and ((values >= low) & (values <= high)).all()):
-        raise QuadpkError(
-            f"{source}: {theirs}: runs from {values.min():g} to {values.max():g}, "
-            f"which is not within the range given, {low:g} to {high:g}."
-        )
-    return values
-
-
-def _read_table(
-    path: Path, lens: Lens, wanted: list[str], images: Sequence[str]
-) -> tuple[Read, Sequence[str]]:
-    table, labels = Table(path, MAX_TABLE_BYTES), [label.lower() for label in lens.labels]
-    forms = [
-        [f"{prefix}{gap}{end}" for end in ends]
-        for ends in (labels, "1234")
-        for prefix in _FLUX_PREFIXES
-        for gap in ("_", "")
-    ]
-    names, rows = table.under_header(*wanted, *(form[0] for form in forms))
-    flux_names = next((form for form in forms if set(form) <= set(names)), None)
-    if flux_names is None or not rows:
-        raise QuadpkError(
-            f"{path}: needs rows, with four columns of fluxes: mu_1 to mu_4, or flux_{labels[0]} and so on."
-        )
-
-    def column(name: str, stand_ins: Mapping[str, float]) -> np.ndarray:
-        i, cells = names.index(name), ("".join(row.cells[names.index(name) :][:1]).lower() for row in rows)
-        return np.array(
-            [stand_ins[x] if x in stand_ins else table.number(row, i, name) for row, x in zip(rows, cells)]
-        )
-
-    for name in set(wanted) - set(names):
-        raise QuadpkError(f"{path}: has no column {name}. {suggestion(name, names)}")
-    columns = {name: column(name, {}) for name in {*wanted, "summary_statistic"} & set(names)}
-    if "solved" in names:
-        columns["solved"] = column("solved", {"true": 1, "false": 0, "yes": 1, "no": 0})
-    fluxes = np.column_stack([column(name, dict.fromkeys(_NO_FLUX, np.nan)) for name in flux_names])
-    return (columns, fluxes), lens.labels if flux_names[0].endswith(labels[0]) and flux_names in forms[
-        :6
-    ] else images
-
-
-def _numbers(path: Path, header_rows: int) -> np.ndarray:
-    try:
-        return np.loadtxt(path, skiprows=header_rows, ndmin=2)
-    except (OSError, ValueError) as error:
-        raise QuadpkError(f"{path}: {error}") from None
-
-
-def _read_jobs(folder: Path) -> Read:
-    files = [path for path in sorted(folder.glob("**/fluxes.txt")) if path.stat().st_size]
-    if not files:
-        raise QuadpkError(f"{folder}: holds no job_*/fluxes.txt with rows, as samana and quadmodel write.")
-    jobs, first_names = [], None
-    for flux_file in files:
-        file = flux_file.with_name("parameters.txt")
-        fluxes, values = _numbers(flux_file, 0), _numbers(file, 1)
-        with file.open() as lines:
-            names = lines.readline().lower().split()
-        first_names = first_names or names
-        # The header may lack its last name.
-        if (
-            fluxes.shape != (len(values), 4)
-            or values.shape[1] - len(names) not in (0, 1)
-            or names != first_names
-        ):
+def _their_names(source: Path, ranges: Bounds, rename: Mapping[str, str]) -> dict[str, str]:
+    theirs = {name: name.lower() for name in ranges} | {new: old.lower() for old, new in rename.items()}
+    for name in theirs.keys() - ranges.keys():
+        raise QuadpkError(f"{source}: --rename: no --range is given for {name}. {suggestion(name, ranges)}")
+    if len(set(theirs.values())) < len(theirs) or len(set(rename.values())) < len(rename):
+        raise QuadpkError(f"{source}: --rename: each parameter needs one column of its own.")
+    for name in ranges:
+        if name in _RESERVED or not name.isidentifier():
             raise QuadpkError(
-                f"{file}: does not match its header, its fluxes.txt or the other jobs. Was it cut short?"
+                f"{source}: {name}: cannot name a parameter. Give it another name with --rename."
             )
-        jobs.append(np.hstack([fluxes, values[:, : len(names)]]))
-    table = np.vstack(jobs)
-    return dict(zip(names, table[:, 4:].T)), table[:, :4]
+    return theirs
 
 
-def _read_merged(path: Path) -> Read:
-    import h5py
+def _flux_order(source: Path, lens: Lens, in_file: Sequence[str], given: Sequence[str]) -> list[int]:
+    ours, labels = ([label.lower() for label in x] for x in (lens.labels, in_file or given))
+    if in_file and given and [label.lower() for label in given] != labels:
+        raise QuadpkError(f"{source}: --images: its flux columns are named by image already. Leave it out.")
+    if sorted(labels) != sorted(ours):
+        raise QuadpkError(
+            f"{source}: does not say which image each flux column is. Give --images with the labels "
+            f"{','.join(lens.labels)} in the order of its columns."
+        )
+    return [labels.index(label) for label in ours]
 
-    try:
-        with h5py.File(path) as file:
-            names = [name.lower() for name in file["param_names"].asstr()]
-            return dict(zip(names, np.asarray(file["parameters"], float).T)), np.asarray(
-                file["magnifications"], float
-            )
-    except (OSError, KeyError) as error:
-        raise QuadpkError(f"{path}: is not a merged samana file ({error}).") from None
+
+def _tried(source: Path, found: Foreign, tried: int | None, complete: bool) -> int | None:
+    """How many realizations were drawn, or None if none was left out for its fluxes."""
+    rows, share = len(found.fluxes), found.accepted_share
+    if complete and (tried is not None or (share or 1) < _LEAST_SOLVED_SHARE):
+        kept = f"it kept {share:.2%} of its realizations" if tried is None else "--tried is given too"
+        raise QuadpkError(f"{source}: --complete: {kept}. If it was cut at a tolerance, give --tried alone.")
+    if tried is not None and not rows <= tried <= MAX_REALIZATIONS:
+        raise QuadpkError(f"{source}: --tried: must be from its {rows:,} rows to {MAX_REALIZATIONS:,}.")
+    if complete or share == 1 or tried == rows:
+        return None
+    if tried is None:
+        raise QuadpkError(
+            f"{source}: does not say how many realizations were drawn. If none was left out for its fluxes, "
+            "give --complete. If some were, give that number as --tried."
+        )
+    return tried

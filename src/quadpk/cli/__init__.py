@@ -6,6 +6,7 @@ import sys
 import typer
 
 from quadpk.errors import QuadpkError
+from quadpk.interrupts import interruptible
 
 from . import analyses, inputs, stages
 
@@ -23,7 +24,8 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # a pipe's default may have no Greek letters
     try:
-        app()
+        with interruptible():
+            app()
     except QuadpkError as error:
         sys.exit(f"Error: {error}")
     except OSError as error:

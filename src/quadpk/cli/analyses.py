@@ -54,17 +54,27 @@ def score(
     run_file: o.RunFile = None,
 ) -> None:
     """Print a spectrum's log-likelihood ratio to ΛCDM, in total and by lens."""
-    settings = o.settings_from(locals())
-    from quadpk.models.choices import python_object
-    from quadpk.settings import Theory
+    from quadpk.models.choices import is_python_reference, python_object
+
+    from .selection import chosen_emulators
+
+    theory = {"mass_function": mass_function, "sigma_sub": sigma_sub, "k_max": k_max}
+    size = {"realizations": realizations, "effective_rows": effective_rows}
+    if not direct and any(value is not None for value in size.values()):
+        raise QuadpkError(
+            "--realizations and --effective-rows are for --direct. Without it nothing is simulated."
+        )
+    settings = quadpk.load_run(
+        run_file, {"sample": sample, "without": without, "simulate": size, "infer": theory}
+    )
 
     ratio: Any
-    if ".py:" in spectrum.lower():
+    if is_python_reference(spectrum):
         if k_unit == "h/Mpc" or h or column or reference or not callable(function := python_object(spectrum)):
             raise QuadpkError(
                 f"{spectrum}: must be a function of k in 1/Mpc. The options of a table do not apply."
             )
-        ratio = quadpk.as_ratio(function, quantity)
+        ratio = quadpk.as_ratio(function, quantity, spectrum)
     elif k_unit is None:
         raise QuadpkError(f"{spectrum}: say whether its k is in 1/Mpc or h/Mpc, with --k-unit.")
     else:
@@ -72,19 +82,34 @@ def score(
             spectrum, quantity=quantity, k_unit=k_unit, h=h, column=column, reference=reference
         )
     if direct:
-        if folder:
-            lenses = [emulator.lens for emulator in o.chosen_emulators(folder, settings, subset)]
-        else:
-            lenses = quadpk.load_lenses(subset or settings.lenses, settings.sample, settings.without)
-        theory = Theory(**{name: getattr(settings.infer, name) for name in Theory.model_fields})
-        found = quadpk.score_directly(
-            ratio, lenses, settings.simulate.model_copy(update={"theory": theory}), progress=True
-        )
+        found = _score_directly(ratio, folder, settings, subset)
     else:
         found = quadpk.SpectrumLikelihood(
-            o.chosen_emulators(folder, settings, subset), settings=settings.infer
+            chosen_emulators(folder, settings, subset), (), settings.infer
         ).score(ratio)
     print(json.dumps(asdict(found))) if as_json else display.score(found)
+
+
+def _score_directly(
+    ratio: Any, folder: Path | None, settings: "quadpk.RunSettings", subset: list[str] | None
+) -> Any:
+    """A folder supplies only the lenses."""
+    from quadpk.models.spaces import NUISANCE_TERMS
+
+    from .selection import chosen_lenses
+
+    unused = [
+        f"infer.priors.{name}" for name in settings.infer.priors if name in (*NUISANCE_TERMS, "sigma_sub")
+    ]
+    for name in [*unused, *(f"train.priors.{name}" for name in settings.train.priors.given)]:
+        raise QuadpkError(f"{name}: does not apply to --direct, which simulates with the lenses' own priors.")
+    lenses = chosen_lenses(settings, subset)
+    if folder:
+        found = [emulator.lens for emulator in quadpk.load_emulators(folder, lenses, settings.without)]
+    else:
+        found = quadpk.load_lenses(lenses, settings.sample, settings.without)
+    theory = settings.infer.theory.model_copy(update={"pivot": quadpk.InferSettings().pivot})  # the family's
+    return quadpk.score_directly(ratio, found, settings.simulate, theory=theory, progress=True)
 
 
 @app.command()
@@ -101,8 +126,13 @@ def calibrate(
     run_file: o.RunFile = None,
 ) -> None:
     """Infer from freshly simulated mock samples, and check that the intervals cover their truths."""
-    settings = o.settings_from(locals())
-    emulators, out = o.chosen_emulators(folder, settings, subset), out or folder or Path("out/calibrate")
+    from .selection import chosen_emulators
+
+    options = {"model": model, "seed": seed}
+    settings = quadpk.load_run(
+        run_file, {"sample": sample, "preset": preset, "without": without, "infer": options}
+    )
+    emulators, out = chosen_emulators(folder, settings, subset), out or folder or Path("out/calibrate")
     out.mkdir(parents=True, exist_ok=True)
     study = quadpk.calibrate(emulators, settings=settings.infer, mocks=mocks, out=out, progress=True)
     display.calibration(study, out)
@@ -132,12 +162,15 @@ def forecast(
     run_file: o.RunFile = None,
 ) -> None:
     """The interval on P(k) to expect, against the number of lenses and the precision of their fluxes."""
-    settings = o.settings_from(locals())
+    from .selection import chosen_emulators
+
+    options = {"model": model, "seed": seed}
+    settings = quadpk.load_run(run_file, {"sample": sample, "without": without, "infer": options})
     true = {name: o.numbers("--truth", text, 1)[0] for name, text in o.assignments("--truth", truth).items()}
     grid: Any = ({"lens_counts": count} if count else {}) | (
         {"precisions": [None, *precision]} if precision else {}
     )
-    emulators, out = o.chosen_emulators(folder, settings, subset), out or folder or Path("out/forecast")
+    emulators, out = chosen_emulators(folder, settings, subset), out or folder or Path("out/forecast")
     out.mkdir(parents=True, exist_ok=True)
     display.forecast(
         quadpk.forecast(emulators, settings=settings.infer, truth=true, out=out, progress=True, **grid), out
@@ -155,7 +188,7 @@ def map_spectrum(
     as_json: o.AsJson = False,
 ) -> None:
     """Print the halo parameters that a running spectrum gives."""
-    from quadpk.settings import MapSettings
+    from quadpk.theory.settings import MapSettings
 
     options = {"pivot": pivot, "mass_function": mass_function, "k_max": k_max}
     settings = MapSettings.checked(

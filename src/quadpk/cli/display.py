@@ -57,8 +57,6 @@ def _held_out_cells(check: Any) -> list[str]:
 
 
 def emulators(trained: Sequence[Emulator]) -> None:
-    from quadpk.emulator.validation import ENOUGH_EFFECTIVE_ROWS  # `--help` need not wait for pydantic
-
     checks = {emulator.lens.name: emulator.validation for emulator in trained if emulator.validation}
     _table(
         [
@@ -92,16 +90,9 @@ def emulators(trained: Sequence[Emulator]) -> None:
             print(
                 f"{name}: annealing raised its effective ABC rows from {check.effective_rows_before_annealing:.0f}."
             )
-        for problem in check.problems:
-            print(f"{name}: {problem}.")
-    if names := [emulator.lens.name for emulator in trained if _would_gain_by_annealing(emulator)]:
-        print(f"`simulate --effective-rows {ENOUGH_EFFECTIVE_ROWS}` may be quicker for {', '.join(names)}.")
-
-
-def _would_gain_by_annealing(emulator: Emulator) -> bool:
-    check = emulator.validation
-    can_anneal = emulator.training.takes_annealing and not emulator.physics.imported
-    return bool(can_anneal and check and check.has_too_few_rows and not check.annealing_passes)
+    for emulator in trained:
+        for problem in emulator.problems:
+            print(f"{emulator.lens.name}: {problem}.")
 
 
 def result(found: Result) -> None:
@@ -168,6 +159,9 @@ def forecast(study: dict[str, Any], out: Path) -> None:
             for row, cells in zip(study["rows"], by_k)
         ),
     )
+    print("The truth has " + ", ".join(f"{name} = {x:.4g}" for name, x in study["truth"].items()) + ".")
+    if held := study["truth_held_at_edge"]:
+        print(f"It maps beyond the simulated box, and is held at the edge in {' and '.join(held)}.")
     print(f"Each is the typical median, and half the 68% interval. See {out / 'forecast.png'}")
 
 

@@ -24,7 +24,7 @@ def lenses(
     out: Annotated[Path, typer.Option(help="The folder for the plots.")] = Path("out/lenses"),
 ) -> None:
     """List the shipped lenses; or fit a smooth model to one, plot it, and look for mistakes."""
-    from quadpk.lenses.catalogue import lens_file
+    from quadpk.lenses.catalogue import is_catalogue, lens_file
 
     if lens is None and toml:
         raise QuadpkError("--toml needs a lens, as in `quadpk lenses HE0435 --toml`.")
@@ -32,7 +32,7 @@ def lenses(
     if lens is None:
         display.lens_list(found)
     elif toml:
-        if (path := lens_file(lens, sample or "gilman2022")).suffix.lower() in (".csv", ".tsv"):
+        if is_catalogue(path := lens_file(lens, sample or "gilman2022")):
             raise QuadpkError(f"{path}: is a catalogue, and --toml prints a lens file.")
         print(path.read_text(encoding="utf-8-sig"), end="")
     else:

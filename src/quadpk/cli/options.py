@@ -1,11 +1,10 @@
-"""The options that several commands share, and how they become settings."""
+"""The options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
 
-import quadpk
 from quadpk.errors import QuadpkError
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.", show_default=False)]
@@ -16,7 +15,8 @@ RunFile = Annotated[
     Path | None, typer.Option("--run", metavar="RUN.toml", help="A run file; options override it.")
 ]
 Subset = Annotated[
-    list[str] | None, typer.Option("--lens", help="Use this lens only. Repeat it for several.")
+    list[str] | None,
+    typer.Option("--lens", help="Use this lens only: a name or its file. Repeat it for several."),
 ]
 Without = Annotated[
     list[str] | None, typer.Option(help="Leave out a lens, or those with a tag. Repeat it for several.")
@@ -39,7 +39,10 @@ Kind = Annotated[
 ]
 _FAMILIES = "running, broken-power-law, bump, band-powers or FILE.py:NAME"
 HaloModel = Annotated[
-    str | None, typer.Option(help=f"q_s (default) or wdm; or, for the direct route, {_FAMILIES}.")
+    str | None,
+    typer.Option(
+        help=f"q_s (default), wdm or your own as FILE.py:NAME; or, for the direct route, {_FAMILIES}."
+    ),
 ]
 Model = Annotated[
     str | None,
@@ -56,56 +59,6 @@ KMax = Annotated[
 ]
 SigmaSub = Annotated[float | None, typer.Option(help="ΛCDM's subhalo abundance per kpc²; 0.05 by default.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-
-_SECTIONS = {
-    None: ("preset", "sample", "lenses", "without"),
-    "simulate": (
-        "realizations",
-        "effective_rows",
-        "seed",
-        "workers",
-        "fixed",
-        "halo_model",
-        "scheduler",
-        "shard",
-    ),
-    "train": ("emulator", "seed"),
-    "infer": ("model", "mass_function", "pivot", "sigma_sub", "k_max", "draws", "warmup", "seed"),
-}
-
-
-def settings_from(options: dict[str, Any]) -> "quadpk.RunSettings":
-    """From a command's parameters, which are named as the run file's keys."""
-    given = {name: value for name, value in options.items() if value is not None and value != []}
-    tables = {
-        section: {name: given[name] for name in names if name in given}
-        for section, names in _SECTIONS.items()
-    }
-    return quadpk.load_run(
-        given.get("run_file"), tables.pop(None) | {str(k): table for k, table in tables.items()}
-    )
-
-
-def lens_names(settings: "quadpk.RunSettings", subset: list[str] | None) -> list[str]:
-    """In a run folder. No names means all that it has."""
-    if subset:
-        return [name.rpartition("/")[2] for name in subset]
-    is_chosen = settings.lenses or "sample" in settings.model_fields_set
-    return [lens.name for lens in quadpk.load_lenses(settings.lenses, settings.sample)] if is_chosen else []
-
-
-def chosen_emulators(folder: Path | None, settings: "quadpk.RunSettings", subset: list[str] | None) -> Any:
-    if folder is None:
-        return quadpk.shipped_emulators(
-            subset or settings.lenses, settings.sample, settings.preset, settings.without
-        )
-    emulators = quadpk.load_emulators(folder, lens_names(settings, subset), settings.without)
-    law, wanted = emulators[0].physics.concentration_law, settings.simulate.concentration_law
-    if "preset" in settings.model_fields_set and law != wanted:
-        raise QuadpkError(
-            f"{folder}: was simulated with the {law} concentration law, not with preset {settings.preset}."
-        )
-    return emulators
 
 
 def assignments(flag: str, texts: list[str] | None) -> dict[str, str]:

@@ -36,8 +36,14 @@ def infer(
     run_file: o.RunFile = None,
 ) -> None:
     """Sample the power spectrum, and write the report."""
-    settings = o.settings_from(locals())
-    emulators = o.chosen_emulators(folder, settings, subset)
+    from .selection import chosen_emulators
+
+    theory = {"mass_function": mass_function, "pivot": pivot, "sigma_sub": sigma_sub, "k_max": k_max}
+    options = {"model": model, "draws": draws, "warmup": warmup, "seed": seed, **theory}
+    settings = quadpk.load_run(
+        run_file, {"sample": sample, "preset": preset, "without": without, "infer": options}
+    )
+    emulators = chosen_emulators(folder, settings, subset)
     result = quadpk.sample_posterior(emulators, settings=settings.infer, out=out or folder, progress=True)
     quadpk.write_report(result.folder, redo=False)
     _conclude(result)
@@ -64,7 +70,20 @@ def run(
     scheduler: o.Scheduler = None,
 ) -> None:
     """Simulate, train, infer and report. Run it again to resume."""
-    settings = o.settings_from(locals())
+    chosen = {"preset": preset, "sample": sample, "lenses": lenses, "without": without}
+    size = {"realizations": realizations, "effective_rows": effective_rows}
+    stages = {
+        "simulate": {
+            "halo_model": halo_model,
+            "seed": seed,
+            "workers": workers,
+            "scheduler": scheduler,
+            **size,
+        },
+        "train": {"emulator": emulator, "seed": seed},
+        "infer": {"seed": seed},
+    }
+    settings = quadpk.load_run(run_file, chosen | stages)
     _conclude(quadpk.run(out, settings, progress=True))
 
 
@@ -94,7 +113,11 @@ def simulate(
     run_file: o.RunFile = None,
 ) -> None:
     """Write banks of flux ratios, or extend them."""
-    settings = o.settings_from(locals() | {"fixed": o.assignments("--set", held)})
+    chosen = {"preset": preset, "sample": sample, "lenses": lenses, "without": without}
+    options = {"halo_model": halo_model, "seed": seed, "fixed": o.assignments("--set", held) or None}
+    size = {"realizations": realizations, "effective_rows": effective_rows}
+    where = {"workers": workers, "scheduler": scheduler, "shard": shard}
+    settings = quadpk.load_run(run_file, {**chosen, "simulate": {**options, **size, **where}})
     found = quadpk.load_lenses(settings.lenses, settings.sample, settings.without)
     if dry_run:
         display.estimates(quadpk.estimate_campaign(out, found, settings.simulate))
@@ -107,17 +130,22 @@ def train(
     folder: o.Folder,
     emulator: o.Kind = None,
     subset: o.Subset = None,
+    without: o.Without = None,
     preset: o.Preset = None,
     seed: o.Seed = None,
     run_file: o.RunFile = None,
 ) -> None:
     """Learn each lens's likelihood from its bank, and validate it."""
-    settings = o.settings_from(locals())
-    names = o.lens_names(settings, subset)
-    if settings.without and not subset:
-        known = quadpk.load_lenses(settings.lenses, settings.sample, settings.without)
-        names = [lens.name for lens in known]
-    display.emulators(quadpk.train_emulators(folder, names, settings.train, progress=True))
+    from .selection import chosen_lenses, refuse_other_banks
+
+    options = {"emulator": emulator, "seed": seed}
+    settings = quadpk.load_run(run_file, {"preset": preset, "without": without, "train": options})
+    banks = quadpk.open_banks(folder, chosen_lenses(settings, subset), settings.without)
+    for bank in banks:
+        refuse_other_banks(str(bank.folder), settings, bank.physics, bank.row_count)
+    display.emulators(
+        quadpk.train_emulators(folder, [bank.lens for bank in banks], settings.train, progress=True)
+    )
 
 
 @app.command()
@@ -129,15 +157,18 @@ def report(folder: o.Folder) -> None:
 @app.command()
 def export(folder: o.Folder) -> None:
     """Write a result's chains as CSV and for GetDist, and its P(k) band with its covariance."""
+    from quadpk.inference.posterior.exporting import prior_note
+
     for path in quadpk.export_result(folder):
         print(f"Wrote {path}")
+    print(prior_note(quadpk.Result.open(folder)))
 
 
 @app.command()
 def verify(
     folder: o.Folder,
     rows: Annotated[int, typer.Option(help="Rows of each bank; each takes seconds.")] = 2,
-    seed: int = 0,
+    seed: Annotated[int, typer.Option(min=0, help="The random seed.")] = 0,
 ) -> None:
     """Re-trace a random sample of each bank in lenstronomy, and report the differences."""
     audits = quadpk.verify_banks(folder, rows=rows, seed=seed, progress=True)

@@ -1,7 +1,7 @@
 """The base of every record that users write, and the one place where their files are read."""
 
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -44,14 +44,45 @@ class Record(BaseModel):
             raise ValueError("true or false stands where a number or a name should")
         return value
 
+    @field_validator("*", mode="before")
     @classmethod
-    def checked(cls, fields: Mapping[str, Any], origin: object) -> Self:
+    def _no_huge_integers(cls, value: Any) -> Any:
+        for keys in _huge_integers(value):
+            raise ValueError(f"{'.'.join(keys)}: the number is too large".removeprefix(": "))
+        return value
+
+    @property
+    def given_fields(self) -> dict[str, Any]:
+        return {name: value for name, value in self if name in self.model_fields_set}
+
+    @property
+    def changed_fields(self) -> set[str]:
+        """The names of those that are not at their defaults."""
+        fields = type(self).model_fields
+        return {name for name, value in self if value != fields[name].get_default(call_default_factory=True)}
+
+    @classmethod
+    def checked(cls, fields: Any, origin: object) -> Self:
         """Validate, naming `origin`, the field and the cause of each fault."""
         try:
             return cls.model_validate(fields)
         except ValidationError as error:
             faults = dict.fromkeys(_describe(origin, fault) for fault in error.errors())
             raise QuadpkError("\n".join(faults)) from None
+        except RecursionError:
+            raise QuadpkError(f"{origin}: its tables are nested too deeply.") from None
+
+
+def _huge_integers(value: Any, keys: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
+    """Where they stand. TOML's have no limit, and one beyond a float's range can be neither converted nor printed."""
+    if isinstance(value, Mapping):
+        for key, item in value.items():
+            yield from _huge_integers(item, (*keys, str(key)))
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from _huge_integers(item, keys)
+    elif isinstance(value, int) and value.bit_length() > 1000:
+        yield keys
 
 
 def _describe(origin: object, fault: Any) -> str:
@@ -82,5 +113,7 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise QuadpkError(f"{path}: is empty.")
     except UnicodeDecodeError:
         raise QuadpkError(f"{path}: is not UTF-8 text, which TOML requires. Save it as UTF-8.") from None
-    except tomllib.TOMLDecodeError as error:
+    except RecursionError:
+        raise QuadpkError(f"{path}: its brackets are nested too deeply.") from None
+    except ValueError as error:
         raise QuadpkError(f"{path}: is not valid TOML: {error}.") from None

@@ -3,25 +3,46 @@
 import hashlib
 import json
 import os
-import uuid
+import platform
+import re
+import secrets
+import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 from quadpk.errors import QuadpkError
+
+# A writer's machine, process and a random part. Format 1's were random throughout.
+_HIDDEN_NAME = re.compile(r"\.([0-9a-f]{8})([0-9a-f]{8})[0-9a-f]{16}\..+")
+_THIS_MACHINE = hashlib.sha256(platform.node().encode()).hexdigest()[:8]
+_LONGEST_WRITE_S = 3600
 
 
 class DamagedFileError(QuadpkError):
     """Running the file's stage again puts it right."""
 
 
+def remove_abandoned(folder: Path) -> None:
+    """The hidden files of writers that were killed. Another machine's may still be at work until it is old."""
+    for path in folder.glob(".*"):
+        if match := _HIDDEN_NAME.fullmatch(path.name):
+            with suppress(OSError):  # it has just been renamed, or is another user's
+                is_dead = match[1] == _THIS_MACHINE and not psutil.pid_exists(int(match[2], 16))
+                if is_dead or time.time() - path.stat().st_mtime > _LONGEST_WRITE_S:
+                    path.unlink()
+
+
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a hidden name to write to. It is synced and renamed to `path` if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    hidden = path.with_name(f".{uuid.uuid4().hex}.{path.name}")
+    remove_abandoned(path.parent)
+    hidden = path.with_name(f".{_THIS_MACHINE}{os.getpid():08x}{secrets.token_hex(8)}.{path.name}")
     try:
         yield hidden
         with hidden.open("rb+") as file:
@@ -55,28 +76,6 @@ def set_aside(folder: Path, names: Sequence[str]) -> Path | None:
     return aside
 
 
-def read_json(path: Path, supported_version: int, key: str) -> dict[str, Any]:
-    """`key` is one that every file of its kind has."""
-    try:
-        content = json.loads(path.read_bytes())
-        if not isinstance(content, dict) or (
-            content.get("format_version") == supported_version and key not in content
-        ):
-            raise ValueError(f"it has no {key}")
-    except ValueError as error:
-        raise DamagedFileError(f"{path}: is damaged ({error}). Delete it, and run its stage again.") from None
-    check_version(path, content, supported_version)
-    return content
-
-
 def fingerprint(content: Any) -> str:
-    """Of anything that JSON can hold."""
+    """Of anything that JSON can hold. The order of a mapping's keys is no part of it."""
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
-
-
-def check_version(path: Path, header: Mapping[str, Any], supported: int) -> None:
-    if header.get("format_version") != supported:
-        raise QuadpkError(
-            f"{path}: has format version {header.get('format_version')}, and this quadpk reads {supported}. "
-            "Upgrade quadpk."
-        )

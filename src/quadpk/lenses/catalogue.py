@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import get_args
 
-from quadpk.errors import QuadpkError, suggestion
+from quadpk.errors import QuadpkError, listed, suggestion
 from quadpk.files.records import read_toml
 from quadpk.settings import MAX_LENSES, RunSettings, Sample
 
@@ -30,13 +30,27 @@ def _shipped_files(sample: Sample) -> dict[str, Path]:
     return files
 
 
+def _shipped_file(name: str | Path, sample: Sample) -> Path | None:
+    return {key.lower(): path for key, path in _shipped_files(sample).items()}.get(str(name).strip().lower())
+
+
+def is_shipped_name(name: str) -> bool:
+    return _shipped_file(name, "gilman2022") is not None
+
+
+def is_catalogue(path: Path) -> bool:
+    return path.suffix.lower() in (".csv", ".tsv")
+
+
+def looks_like_a_file(text: str | Path) -> bool:
+    return Path(text).suffix.lower() == ".toml" or is_catalogue(Path(text)) or Path(text).is_file()
+
+
 def lens_file(name_or_path: str | Path, sample: Sample = "gilman2022") -> Path:
-    shipped = _shipped_files(sample)
-    for name, path in shipped.items():
-        if name.lower() == str(name_or_path).strip().lower():
-            return path
-    path = Path(name_or_path)
-    if path.suffix.lower() not in (".toml", ".csv") and not path.is_file():
+    if found := _shipped_file(name_or_path, sample):
+        return found
+    path, shipped = Path(name_or_path), _shipped_files(sample)
+    if not looks_like_a_file(path):
         hint = suggestion(
             str(name_or_path), (name for name in shipped if ("/" in name) == (len(path.parts) > 1))
         )
@@ -48,7 +62,7 @@ def _read(source: LensSource, sample: Sample) -> list[Lens]:
     if isinstance(source, Lens):
         return [source]
     path = lens_file(source, sample)
-    if path.suffix.lower() in (".csv", ".tsv"):
+    if is_catalogue(path):
         from .table import read_lens_table
 
         return read_lens_table(path)
@@ -81,7 +95,7 @@ def load_lenses(
 
 def kept_indices(lenses: Sequence[Lens], without: Iterable[str]) -> list[int]:
     words, unwanted = [[lens.name, *lens.tags] for lens in lenses], set()
-    for word in without:
+    for word in listed(without):
         matches = {i for i, own in enumerate(words) if word.lower() in map(str.lower, own)}
         if not matches:
             hint = suggestion(word, (x for own in words for x in own))

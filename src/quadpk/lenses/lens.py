@@ -1,6 +1,7 @@
 """One lens's measurements and priors. Angles are in arcsec, about the lens galaxy."""
 
 import re
+from collections.abc import Callable
 from itertools import combinations, pairwise
 from math import dist
 from typing import Annotated, Any, Literal, Self
@@ -78,6 +79,19 @@ class Photometry(Record):
             if not np.allclose(matrix, matrix.T, rtol=1e-4, atol=0) or np.linalg.eigvalsh(matrix)[0] <= 0:
                 raise ValueError("covariance must be symmetric and positive definite")
         return self
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _in_order_of_label(cls, fields: Any, validate: Callable[[Any], Self]) -> Self:
+        """Mappings are equal in any order. So that equal records mean one thing, the covariance gets one order."""
+        given = validate(fields)
+        if given.covariance is None or list(given.values) == sorted(given.values):
+            return given
+        order = np.argsort(list(given.values))
+        covariance = np.array(given.covariance)[np.ix_(order, order)].tolist()
+        return validate(
+            dict(given) | {"values": dict(sorted(given.values.items())), "covariance": covariance}
+        )
 
     @property
     def labels(self) -> list[str]:
@@ -229,7 +243,7 @@ class Lens(Record):
             return fields
         try:
             radius = typical_radius([(float(dict(i)["x"]), float(dict(i)["y"])) for i in fields["images"]])
-        except (KeyError, TypeError, ValueError):  # the images' own check says what is wrong
+        except (KeyError, TypeError, ValueError, OverflowError):  # the images' own check says what is wrong
             radius = 1.0
         if radius < 0.1 or radius > MAX_OFFSET_ARCSEC:
             unit = "degrees" if radius < 0.1 else "milliarcseconds or pixels"
@@ -308,3 +322,9 @@ class Lens(Record):
         return self.model_dump(
             mode="json", exclude=commentary | {"source": {"emission"}}, exclude_defaults=True
         )
+
+    def simulated_differences(self, other: "Lens") -> list[tuple[str, Any, Any]]:
+        """Each field of that part in which they differ, with this lens's value and the other's."""
+        ours, theirs = self.simulated_part(), other.simulated_part()
+        found = [(name, ours.get(name), theirs.get(name)) for name in sorted(ours.keys() | theirs.keys())]
+        return [(name, one, another) for name, one, another in found if one != another]

@@ -6,10 +6,10 @@ The measurement errors are the ABC kernel, so there is no tolerance to choose.
 import numpy as np
 
 from quadpk.arrays import Columns
-from quadpk.banks.bank import MAGNIFICATIONS
 
 from .lens import Lens, TwoSided
 
+MAGNIFICATIONS: tuple[str, ...] = ("mu_1", "mu_2", "mu_3", "mu_4")
 _EXTREME_LOG_MU = 30.0
 
 
@@ -30,8 +30,7 @@ class Measurement:
         self.ratios = self.values[1:] / self.values[0] if self.on_fluxes else self.values
         self._correlation = np.eye(len(self.values))
         if photometry.covariance is not None:
-            order = [list(photometry.values).index(label) for label in measured]
-            covariance = np.array(photometry.covariance)[np.ix_(order, order)]
+            covariance = np.array(photometry.covariance)
             self._minus = self._plus = np.sqrt(np.diag(covariance))
             self._correlation = covariance / np.outer(self._plus, self._plus)
         elif photometry.relative_sd is not None:
@@ -62,7 +61,8 @@ class Measurement:
             deviations = (model - self.values) / np.where(model > self.values, self._plus, self._minus)
             return self._log_peak - 0.5 * ((deviations @ self._unmix.T) ** 2).sum(axis=-1)
         # The source's brightness s is unknown. Integrating it out with ds/s favours no image as the reference.
-        fluxes = np.concatenate([np.ones_like(model[..., :1]), model], axis=-1) / self._plus @ self._unmix.T
+        errors = self._plus / self.values[0]  # whatever the unit of flux
+        fluxes = np.concatenate([np.ones_like(model[..., :1]), model], axis=-1) / errors @ self._unmix.T
         measured = self.values / self._plus @ self._unmix.T
         explained = np.maximum(fluxes @ measured, 1e-30) ** 2 / (fluxes**2).sum(axis=-1)
         chi_squared = measured @ measured - explained

@@ -1,32 +1,32 @@
-"""What can be inferred, by name, with its standard priors."""
+"""Finding a model from its name, or in a user's file."""
 
 import runpy
-from collections.abc import Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
-import numpy as np
-from pydantic import PlainSerializer, PlainValidator, ValidationError
+from pydantic import PlainSerializer, PlainValidator
 
-from quadpk.arrays import Bounds
-from quadpk.errors import QuadpkError, suggestion
-from quadpk.files.storage import fingerprint
+from quadpk.errors import QuadpkError, suggestion, users_code
 from quadpk.theory.families import Family, shipped_families
+from quadpk.theory.settings import Theory
 
-from .distributions import Prior
-from .halo_model import Q_S_BOX
-from .warm import WARM_BOX
+from .direct import spectrum_halos
+from .halo_model import HaloModel
+from .q_s import Q_S, ConcentrationLaw, power_law_halos
+from .stamps import Choice, stamp
+from .warm import WARM, warm_halos
 
-MAX_PARAMETERS = 23
-Q_S, WARM = "q_s", "wdm"
-HALO_MODES = ("halos-free", "halos-coupled", "halos-lcdm")
-OFFSETS: Bounds = {"slope_offset": (-1.0, 1.0), "amplitude_offset": (0.0, 1.0)}
-COUPLING: Bounds = {"sigma_sub_quantile": (0.0, 1.0)}
-_WARM_SIGMA_SUB_DEX = 0.2
-_NARROWER_THAN_RANGE = {
-    "bump": {"bump_width": Prior(range=(1.0, 2.0))},  # q_s cannot describe a narrower one
-    "halos-lcdm": {"beta": Prior(mean=0.8, sd=0.3), "delta_los": Prior(mean=1, sd=0.2)},
+UNIFORM_PRIORS = "halos-free"  # on whatever the emulators vary
+Q_S_MODES = (UNIFORM_PRIORS, "halos-coupled", "halos-lcdm")
+_HALO_MODELS: dict[str, Callable[[Theory, ConcentrationLaw], HaloModel]] = {
+    Q_S: lambda _, law: power_law_halos(law),
+    WARM: lambda theory, _: warm_halos(theory),
 }
+
+
+def is_python_reference(text: object) -> bool:
+    return isinstance(text, str) and ".py:" in text.lower()
 
 
 def python_object(reference: str) -> Any:
@@ -34,98 +34,61 @@ def python_object(reference: str) -> Any:
     file, _, name = reference.rpartition(":")
     if not Path(file).is_file():
         raise QuadpkError(f"{file}: No such file.")
-    names = {key: value for key, value in runpy.run_path(file).items() if not key.startswith("__")}
+    with users_code("running it", file):
+        names = {key: value for key, value in runpy.run_path(file).items() if not key.startswith("__")}
     if name not in names:
         raise QuadpkError(f"{file}: defines no {name}. {suggestion(name, names)}")
     return names[name]
 
 
-def label(model: str | Family) -> str:
-    """A user's family is stored by its name and a hash of its values, so that a changed one is noticed."""
-    if isinstance(model, str):
-        return model
-    probes = {
-        name: low + (high - low) * (np.arange(1, 5) * np.sqrt(i + 1.5) % 1)
-        for i, (name, (low, high)) in enumerate(model.parameters.items())
-    }
-    values = np.asarray(model.at(probes, np.geomspace(0.5, 5000, 200)), float).round(3) + 0.0
-    return f"{model.name}#{fingerprint([dict(model.parameters), values.tolist()])[:8]}"
+def as_choice(given: Any) -> Any:
+    """With a file's model loaded, and a name in lower case."""
+    if is_python_reference(given):
+        return python_object(given)
+    return given.strip().lower() if isinstance(given, str) else given
 
 
-def _choice(*others: str) -> Any:
-    def checked(given: Any) -> str | Family:
-        if isinstance(given, str) and ".py:" in given.lower():
-            given = python_object(given)
-        if isinstance(given, Family):
-            if len(given.parameters) > MAX_PARAMETERS:
-                raise ValueError(
-                    f"a family may have {MAX_PARAMETERS} parameters, not {len(given.parameters)}"
-                )
-            return given
-        names = [*others, *shipped_families()]
-        if str(given).strip().lower() not in names:
+def _one_of(*names: str) -> PlainValidator:
+    def checked(given: Any) -> Choice:
+        choice, known = as_choice(given), [*names, *shipped_families()]
+        if isinstance(choice, Family | HaloModel):
+            choice.check()
+        elif not (isinstance(choice, str) and choice in known):
             raise ValueError(
-                f"{given!r:.60} is neither a model nor a `Family`. {suggestion(str(given), names)}"
+                f"{given!r:.60} is neither a model's name, a `Family` nor a `HaloModel`. "
+                + suggestion(str(given), known)
             )
-        return given.strip().lower()
+        return choice
 
-    return checked
-
-
-HaloModelChoice = Annotated[str | Family, PlainValidator(_choice(Q_S, WARM)), PlainSerializer(label)]
-ModelChoice = Annotated[str | Family, PlainValidator(_choice(WARM, *HALO_MODES)), PlainSerializer(label)]
+    return PlainValidator(checked)
 
 
-def family_of(model: str | Family, pivot_per_mpc: float) -> Family | None:
-    return model if isinstance(model, Family) else shipped_families(pivot_per_mpc).get(model)
+HaloModelChoice = Annotated[Choice, _one_of(*_HALO_MODELS), PlainSerializer(stamp)]
+ModelChoice = Annotated[Choice, _one_of(*(_HALO_MODELS.keys() - {Q_S}), *Q_S_MODES), PlainSerializer(stamp)]
 
 
-def resolve_priors(
-    model: str | Family,
-    given: Mapping[str, Prior],
-    pivot_per_mpc: float,
-    sigma_sub: float,
-    trained: Bounds | None = None,
-) -> dict[str, Prior]:
-    """Every parameter's prior, with finite bounds. `trained` is the emulators' range, unless that is q_s's box.
+def family_of(choice: object, pivot_per_mpc: float = 1.0) -> Family | None:
+    if isinstance(choice, str):
+        return shipped_families(pivot_per_mpc).get(choice)
+    return choice if isinstance(choice, Family) else None
 
-    Raises ValueError, naming the field.
-    """
-    family = family_of(model, pivot_per_mpc)
-    if trained or model == WARM:
-        ranges = limits = dict(trained or WARM_BOX)
-    else:
-        limits = {**OFFSETS} if family else {**Q_S_BOX}
-        if family or model == "halos-coupled":
-            limits.pop("sigma_sub", None)
-            limits |= {"sigma_sub": Q_S_BOX["sigma_sub"]} if "sigma_sub" in given else COUPLING
-        ranges = {**(family.parameters if family else {}), **limits}
-    standard = _NARROWER_THAN_RANGE.get(model, {}) if isinstance(model, str) else {}
-    if model == WARM:
-        standard = {"sigma_sub": Prior(median=sigma_sub, dex=_WARM_SIGMA_SUB_DEX)}
-    for name in given.keys() - ranges.keys():
-        hint = suggestion(name, {**ranges, **({} if trained else {"sigma_sub": None})})
-        raise ValueError(f"priors.{name}: the model {label(model)} has no such parameter. {hint}")
 
-    priors = {}
-    for name, bounds in ranges.items():
-        prior = given.get(name) or standard.get(name)
-        if prior is None or (prior.range is None and prior.fixed is None):
-            if not np.isfinite(bounds).all():
-                raise ValueError(
-                    f"pivot: only 1, 0.5 and 0.1 have standard priors. "
-                    f"For {pivot_per_mpc}, give n_s, a_run and b_run their ranges under [infer.priors] in a run file"
-                )
-            try:
-                prior = Prior.model_validate(dict(prior or ()) | {"range": bounds})
-            except ValidationError:
-                raise ValueError(
-                    f"priors.{name}: nearly all of it lies outside {bounds[0]:g} to {bounds[1]:g}"
-                ) from None
-        low, high = limits.get(name, (-np.inf, np.inf))
-        if prior.bounds[0] < low or prior.bounds[1] > high:
-            raise ValueError(f"priors.{name}: must lie within {low:g} to {high:g}")
-        priors[name] = prior
-    if all(prior.fixed is not None for prior in priors.values()):
-        raise ValueError("priors: every parameter is fixed, so there is nothing to sample")
-    return priors
+def needs_own_banks(choice: object) -> bool:
+    """A family or a prior on q_s can use q_s's. Another halo model cannot."""
+    return isinstance(choice, HaloModel) or (
+        isinstance(choice, str) and choice in _HALO_MODELS.keys() - {Q_S}
+    )
+
+
+def halo_model_of(choice: Choice, theory: Theory, law: ConcentrationLaw = "default") -> HaloModel | None:
+    """None for a name that is no shipped model's, such as the stamp of a user's."""
+    if isinstance(choice, HaloModel):
+        return choice
+    if family := family_of(choice, theory.pivot):
+        return spectrum_halos(family, theory)
+    return _HALO_MODELS[choice](theory, law) if choice in _HALO_MODELS else None
+
+
+def shipped_labels() -> dict[str, str]:
+    models = (halo_model_of(name, Theory()) for name in (*_HALO_MODELS, *shipped_families()))
+    return {name: label for model in models if model for name, label in model.labels.items()}

@@ -1,33 +1,41 @@
-"""Where in the box a bank's halo parameters are drawn.
+"""Where in its box a bank's halo parameters are drawn. Each row stores its density, so any estimator can undo that."""
 
-The power spectra that the prior allows map to a thin sheet of the q_s box. The focused proposal
-spends most rows on Gaussians strung along that sheet, and the rest on the whole box. Each row
-stores its density, so any estimator can undo the choice.
-
-The lean proposal suits a large sample, which rules out high power many times over. It spends few
-rows there or in the rest of the box, where they are also the slowest to simulate.
-
-The deep proposal suits a lens whose fluxes need halos. At low power hardly any row fits it, yet
-that is where it sets the lower limit, so half of the rows go there.
-"""
-
+from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import ndtr
 
 from quadpk.arrays import Bounds
-from quadpk.theory import spectrum
-from quadpk.theory.mapping import HaloMap
+from quadpk.errors import QuadpkError
 
 from .distributions import truncated_normal
-from .halo_model import Q_S_BOX
 
-_SHEET_SHARES = {"focused": 0.75, "lean": 0.92, "deep": 0.92}
-_KERNELS = 96
-_LEAN_KEEPS_ONE_IN = 4  # of the spectra with over three times ΛCDM's power at 25/Mpc
-_DEEP_COPIES = (5, 2, 1)  # of those more than 0.5 dex below it, those within, and those above
+
+@dataclass(frozen=True)
+class Focus:
+    """`share` of the rows come from Gaussians, and the rest from the whole box.
+
+    `centres` and `widths` have, for each parameter, one number or one for each Gaussian.
+    """
+
+    centres: Mapping[str, ArrayLike]
+    widths: Mapping[str, ArrayLike]
+    share: float = 0.75
+
+    def check(self, origin: str) -> None:
+        sizes = {np.size(x) for x in (*self.centres.values(), *self.widths.values())} - {1}
+        if self.centres.keys() != self.widths.keys() or len(sizes) > 1:
+            raise QuadpkError(
+                f"{origin}: centres and widths must name the same parameters, with equal lengths."
+            )
+        if not (0 <= self.share < 1 and all((np.asarray(x) > 0).all() for x in self.widths.values())):
+            raise QuadpkError(f"{origin}: widths must be positive, and share from 0 to under 1.")
+
+
+UNIFORM = Focus({}, {}, 0.0)
+_FLAT = 100.0  # a Gaussian this many ranges wide
 
 
 @dataclass(frozen=True)
@@ -65,30 +73,12 @@ class Proposal:
         return np.log(uniform + (np.exp(-0.5 * squared) * heights).sum(axis=1))
 
 
-def make_proposal(parameters: Bounds, kind: str) -> Proposal:
+def make_proposal(parameters: Bounds, focus: Focus) -> Proposal:
     """Over `parameters`, which are those of a halo model that are not held fixed."""
     low, high = np.reshape(list(parameters.values()), (-1, 2)).T
-    if kind == "uniform" or not parameters:
+    if not (focus.share and parameters):
         return Proposal(low, high, low[None], np.ones((1, len(low))), 0.0)
-    columns = [list(Q_S_BOX).index(name) for name in parameters]
-    centres, widths = _sheet(kind)
-    return Proposal(low, high, centres[:, columns], widths[:, columns], _SHEET_SHARES[kind])
-
-
-@cache
-def _sheet(kind: str) -> tuple[np.ndarray, np.ndarray]:
-    """q_s at an even spread of prior draws, which mostly lean to its corners, whose intervals are reported too."""
-    spread = np.arange(0.5, _KERNELS)[:, None] * np.sqrt([2, 3, 5, 7, 11]) % 1  # a Kronecker sequence
-    steps = np.cos(np.pi * spread[:, :3]) if kind != "lean" else 1 - 2 * spread[:, :3]
-    q_p = spectrum.LCDM - steps * spectrum.PRIOR_HALF_WIDTHS[1.0]
-    log_power, copies = spectrum.log_power_ratio(q_p, [25.0], 1.0)[:, 0], np.ones(_KERNELS, int)
-    if kind == "lean":
-        copies[(log_power > np.log(3)) & (np.cumsum(log_power > np.log(3)) % _LEAN_KEEPS_ONE_IN > 0)] = 0
-    if kind == "deep":
-        copies = np.take(_DEEP_COPIES, np.digitize(log_power / np.log(10), [-0.5, 0.5]))
-    q_p, spread = q_p.repeat(copies, axis=0), spread.repeat(copies, axis=0)
-    halo_map = HaloMap()
-    ratios = np.exp(spectrum.log_power_ratio(q_p, halo_map.k_per_mpc, 1.0))
-    mapped = halo_map(ratios, 2 * spread[:, 3] - 1, spread[:, 4])
-    centres = np.clip(np.column_stack([mapped, 0.045 * mapped[:, 0]]), *np.transpose(list(Q_S_BOX.values())))
-    return centres, np.array([0.1, 0.4, 0.06, 0.06, 0.012]) + centres * [0.1, 0.15, 0.05, 0.0, 0.1]
+    centres = [focus.centres.get(name, (a + b) / 2) for name, (a, b) in parameters.items()]
+    widths = [focus.widths.get(name, _FLAT * (b - a)) for name, (a, b) in parameters.items()]
+    columns = np.column_stack(np.broadcast_arrays(*centres, *widths))
+    return Proposal(low, high, columns[:, : len(low)], columns[:, len(low) :], focus.share)

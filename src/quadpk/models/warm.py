@@ -2,33 +2,45 @@
 
 import numpy as np
 
-from quadpk.arrays import Bounds, Columns
+from quadpk.arrays import Columns
+from quadpk.theory.settings import Theory
 
-from .halo_model import MASS_NODES_MSUN, SUBHALO_NUISANCES, HaloTables, lcdm_tables, subhalo_table
+from .halo_model import (
+    MASS_NODES_MSUN,
+    SIGMA_SUB_LABEL,
+    SUBHALO_SLOPE,
+    HaloModel,
+    HaloTables,
+    lcdm_tables,
+    subhalo_table,
+)
 
-WARM_BOX: Bounds = {"log10_half_mode_mass": (4.0, 10.0), "sigma_sub": (0.0, 0.2)}
+WARM = "wdm"
 _LEAST_CONCENTRATION = 1.2
+_SIGMA_SUB_DEX = 0.2
+_COLDEST = 4.0  # log10 of the half-mode mass, a hundredth of the lightest halo's
 
 
-class WarmHalos:
+def warm_halos(theory: Theory) -> HaloModel:
     """ΛCDM's halos, with fewer and less concentrated ones below the half-mode mass."""
+    return HaloModel(
+        WARM,
+        {"log10_half_mode_mass": (_COLDEST, 10.0), "sigma_sub": (0.0, 0.2)},
+        _halos,
+        nuisances={"subhalo_slope": SUBHALO_SLOPE, "delta_los": (0.9, 1.1)},
+        priors={"sigma_sub": {"median": theory.sigma_sub, "dex": _SIGMA_SUB_DEX}},
+        lcdm={"log10_half_mode_mass": _COLDEST, "sigma_sub": theory.sigma_sub},
+        labels={"log10_half_mode_mass": r"$\log_{10}\,m_\mathrm{hm}/M_\odot$", "sigma_sub": SIGMA_SUB_LABEL},
+        prior_settings=frozenset({"sigma_sub"}),
+    )
 
-    @property
-    def parameters(self) -> Bounds:
-        return WARM_BOX
 
-    @property
-    def nuisances(self) -> Bounds:
-        return {"subhalo_slope": SUBHALO_NUISANCES["subhalo_slope"], "delta_los": (0.9, 1.1)}
-
-    def tables(self, values: Columns) -> HaloTables:
-        (log_field, log_c), warmth = (
-            lcdm_tables(),
-            10.0 ** values["log10_half_mode_mass"][:, None] / MASS_NODES_MSUN,
-        )
-        fewer, flatter = -np.log1p(1.95 * warmth**0.8), -0.17 * np.log1p(60 * warmth)
-        return HaloTables(
-            np.add(log_field, (np.log(values["delta_los"])[:, None] + fewer)[:, None], dtype=np.float32),
-            np.maximum(log_c + flatter[:, None], np.log(_LEAST_CONCENTRATION), dtype=np.float32),
-            subhalo_table(values["sigma_sub"], values["subhalo_slope"], fewer),
-        )
+def _halos(values: Columns) -> HaloTables:
+    log_field, log_c = lcdm_tables()
+    warmth = 10.0 ** values["log10_half_mode_mass"][:, None] / MASS_NODES_MSUN
+    fewer, flatter = -np.log1p(1.95 * warmth**0.8), -0.17 * np.log1p(60 * warmth)
+    return HaloTables(
+        np.add(log_field, (np.log(values["delta_los"])[:, None] + fewer)[:, None], dtype=np.float32),
+        np.maximum(log_c + flatter[:, None], np.log(_LEAST_CONCENTRATION), dtype=np.float32),
+        subhalo_table(values["sigma_sub"], values["subhalo_slope"], fewer),
+    )

@@ -8,17 +8,20 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from quadpk.errors import QuadpkError, suggestion
+from quadpk.errors import QuadpkError, file_of, suggestion, users_code
 from quadpk.files.tables import Row, Table, is_number
 
 from .cosmology import PLANCK18
 
 Quantity = Literal["ratio", "matter", "primordial"]
 KUnit = Literal["1/Mpc", "h/Mpc"]
+Spectrum = Callable[[np.ndarray], np.ndarray]  # of k in 1/Mpc
 
 MAX_TABLE_BYTES = 20_000_000
 STARTS_BY_PER_MPC, REACHES_PER_MPC = 1.0, 500.0
 _WELL_MEASURED_PER_MPC, _WELL_MEASURED_FACTOR = (0.02, 0.2), 1.25
+_CHECKED_K_PER_MPC = np.geomspace(_WELL_MEASURED_PER_MPC[0], 1.0, 50)
+_NON_LINEAR_FACTOR = 4.0  # at 1/Mpc and z = 0, non-linear growth gives 9, and the steepest running here 3.8
 _PLANCK_AMPLITUDE, _PLANCK_PIVOT_PER_MPC = 2.105e-9, 0.05
 
 
@@ -50,10 +53,56 @@ class TabulatedSpectrum:
         return f"Beyond the table, P/P_ΛCDM is held at {first}, and at {last}."
 
 
-def as_ratio(
-    function: Callable[[np.ndarray], np.ndarray], quantity: Quantity
-) -> Callable[[np.ndarray], np.ndarray]:
-    return lambda k_per_mpc: function(k_per_mpc) / lcdm_power(quantity, k_per_mpc)
+def as_ratio(function: Spectrum, quantity: Quantity, origin: str = "The function") -> Spectrum:
+    """P/P_ΛCDM, from a function of k in 1/Mpc that gives `quantity`. It is checked as a table is."""
+    _check_choice(origin, "quantity", quantity, Quantity)
+
+    def ratio(k_per_mpc: np.ndarray) -> np.ndarray:
+        return ratio_at(function, k_per_mpc) / lcdm_power(quantity, k_per_mpc)
+
+    _check_large_scales(origin, quantity, "1/Mpc", _CHECKED_K_PER_MPC, ratio(_CHECKED_K_PER_MPC))
+    return ratio
+
+
+def ratio_at(spectrum: Spectrum, k_per_mpc: np.ndarray) -> np.ndarray:
+    with users_code("the spectrum", file_of(spectrum)):
+        ratio = np.broadcast_to(np.asarray(spectrum(k_per_mpc.copy()), float), k_per_mpc.shape)
+    if (bad := ~(np.isfinite(ratio) & (ratio >= 0))).any():
+        raise QuadpkError(
+            f"The spectrum is {ratio[bad][0]:g} at k = {k_per_mpc[bad][0]:.3g}/Mpc. "
+            "It must be finite, and not negative."
+        )
+    return ratio
+
+
+def _check_choice(origin: object, name: str, value: object, choices: object) -> None:
+    if value not in get_args(choices):
+        raise QuadpkError(f"{origin}: {name}: is {value}. {suggestion(str(value), get_args(choices))}")
+
+
+def _check_large_scales(
+    origin: object, quantity: Quantity, k_unit: KUnit, k: np.ndarray, ratio: np.ndarray
+) -> None:
+    """There ΛCDM is well measured, so a departure from it is a mistake in what the numbers are."""
+    known = ratio[(k >= _WELL_MEASURED_PER_MPC[0]) & (k <= _WELL_MEASURED_PER_MPC[1])]
+    level = np.median(known) if len(known) else ratio[0]
+    limit = _WELL_MEASURED_FACTOR if len(known) and quantity != "ratio" else 10.0
+    at_one = float(TabulatedSpectrum(k, ratio)(np.array(1.0)))
+    if (
+        quantity == "matter"
+        and at_one > _NON_LINEAR_FACTOR * (level if len(known) else 1)
+        and 1 / limit < level < limit
+    ):
+        raise QuadpkError(
+            f"{origin}: is {at_one:.2g} times ΛCDM's linear power at k = 1/Mpc, so it seems to be non-linear. "
+            "Give the linear spectrum: in CAMB set do_nonlinear = 0, and from CLASS take _pk.dat, not _pk_nl.dat. "
+            "If it is linear, give its ratio to ΛCDM instead."
+        )
+    if not 1 / limit < level < limit:
+        raise QuadpkError(
+            f"{origin}: as {quantity} with k in {k_unit}, it is {level:.3g} times ΛCDM on large scales, where ΛCDM is "
+            "well measured. Check the quantity and the units. Matter power must be linear, at z = 0."
+        )
 
 
 def read_spectrum(
@@ -70,9 +119,8 @@ def read_spectrum(
     `column` counts from 1, and is needed if there are more than two. `reference` is the same code's
     table for ΛCDM, to divide by in place of quadpk's own.
     """
-    for name, value, choices in (("quantity", quantity, Quantity), ("k_unit", k_unit, KUnit)):
-        if value not in get_args(choices):
-            raise QuadpkError(f"{path}: {name}: is {value}. {suggestion(str(value), get_args(choices))}")
+    _check_choice(path, "quantity", quantity, Quantity)
+    _check_choice(path, "k_unit", k_unit, KUnit)
     if (k_unit == "h/Mpc") != (h is not None) or not 0.2 < (h or 1) <= 1.2:
         raise QuadpkError(
             f"{path}: h: give the table's own, such as 0.6766, if k is in h/Mpc, and only then."
@@ -89,14 +137,7 @@ def read_spectrum(
         lcdm = read_spectrum(reference, quantity=quantity, k_unit=k_unit, h=h, column=column)
         shared = (k >= 0.999 * lcdm.k_per_mpc[0]) & (k <= 1.001 * lcdm.k_per_mpc[-1])
         k, ratio = k[shared], (ratio / lcdm(k))[shared]
-    known = ratio[(k >= _WELL_MEASURED_PER_MPC[0]) & (k <= _WELL_MEASURED_PER_MPC[1])]
-    level = np.median(known) if len(known) else ratio[0]
-    limit = _WELL_MEASURED_FACTOR if len(known) and quantity != "ratio" else 10.0
-    if not 1 / limit < level < limit:
-        raise QuadpkError(
-            f"{path}: as {quantity} with k in {k_unit}, it is {level:.3g} times ΛCDM on large scales, where ΛCDM is "
-            "well measured. Check the quantity and the units. Matter power must be linear, at z = 0."
-        )
+    _check_large_scales(path, quantity, k_unit, k, ratio)
     return TabulatedSpectrum(k, ratio)
 
 
