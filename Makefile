@@ -1,14 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test setup lint bench
+.PHONY: run test test-all setup lint bench
 
 run: setup
 	$(BIN)/quadpk run $(ARGS)
 
 # With a test on each core, the libraries' own threads would only spin.
 test: setup
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 -m 'not slow' $(ARGS)
+
+test-all: test
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 -m slow $(ARGS)
 
 setup: .venv/dev-installed
 
