@@ -13,7 +13,7 @@ from .measurement import Measurement
 ANOMALOUS = "anomalous"  # the tag of a lens whose fluxes are known to be right
 FARTHEST_LOG_RATIO = 3.0  # from the models' usual one: no emulator reaches further
 _HALO_SCATTER = 0.1  # in a log ratio: what a smooth model cannot be expected to explain
-_DECISIVE, _PLAUSIBLE = 8.0, -6.0  # in ln(evidence)
+_DECISIVE, _PLAUSIBLE = 8.0, -4.0  # in ln(evidence)
 _QUASAR_MAGNITUDES = (12, 27)
 _MAGNITUDES = "Are they magnitudes? Give fluxes, 10^(−0.4 m), and their errors."
 _LOG_FLUX_PER_MAGNITUDE = -0.4 * np.log(10)
