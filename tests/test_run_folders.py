@@ -134,6 +134,7 @@ def test_an_emulator_from_before_its_banks_annealing_is_refused(folder):
         load_emulators(folder)
 
 
+@pytest.mark.slow
 def test_a_network_of_another_shape_is_read_as_it_is_and_trained_anew(folder):
     (emulator,) = load_emulators(folder)
     network = emulator.fit.network

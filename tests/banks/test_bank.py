@@ -132,6 +132,7 @@ def test_verify_passes_a_good_bank_and_fails_a_wrong_one(tmp_path):
 
 
 @pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.slow
 def test_no_flipped_bit_in_a_shard_changes_what_is_read(tmp_path, version):
     """One bit of every byte of the footer, and for today's format of the pages too."""
     (bank,) = open_banks(shutil.copytree(ROOT / "tests/stored/1/wdm", tmp_path / "run"))

@@ -40,6 +40,7 @@ def write_jobs(folder, parameters, fluxes):
     return folder
 
 
+@pytest.mark.slow
 def test_a_bank_cut_at_a_tolerance_gives_the_likelihood_only_by_estimators_that_allow_for_it(tmp_path):
     parameters, fluxes = toy_output(0.3)
     assert len(fluxes) < 0.9 * DRAWN

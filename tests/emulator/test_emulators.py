@@ -125,6 +125,7 @@ def test_the_density_holds_for_other_fluxes(toys):
     )
 
 
+@pytest.mark.slow
 def test_a_mock_observation_has_the_likelihood_of_those_fluxes(toys):
     mock, ratios = (
         any_fluxes.MockLens(toys["neural"], precision=0.05),

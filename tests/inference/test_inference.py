@@ -42,6 +42,7 @@ def prior_draws(count=2**14, **settings):
     return model, model.values(model.quasi_random_quantiles(count))
 
 
+@pytest.mark.slow
 def test_with_a_flat_likelihood_nuts_returns_the_uniform_box():
     jnp.ones(3).sum()  # JAX has started, and four chains must still work
     model = SampledModel(InferSettings())

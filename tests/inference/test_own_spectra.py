@@ -168,6 +168,7 @@ def test_a_wrong_table_names_the_file_field_and_cause(tmp_path, text, options, m
         table(tmp_path, text, **options)
 
 
+@pytest.mark.slow
 def test_the_command_gives_the_same_score_and_says_what_is_held(tmp_path, scorer, capsys):
     spectrum = table(tmp_path, CLEAN)
     lenses = [f"--lens={name}" for name in LENSES]
