@@ -7,10 +7,9 @@ import numpy as np
 from quadpk.arrays import Array, Bounds, namespace
 from quadpk.models.q_s import coupled_sigma_sub
 from quadpk.theory.families import Values
-from quadpk.theory.halos import MassFunction
 from quadpk.theory.mapping import HaloMap
 from quadpk.theory.misfit import Misfit
-from quadpk.theory.settings import Theory
+from quadpk.theory.settings import HALO_SETTINGS, MapSettings, Theory
 
 MIDDLE = {
     "slope_offset": np.array(0.0),
@@ -20,13 +19,15 @@ MIDDLE = {
 
 
 @cache
-def _theory(mass_function: MassFunction, k_max: float) -> tuple[HaloMap, Misfit]:
-    return HaloMap(mass_function, k_max), Misfit(mass_function, k_max)
+def _theory(settings: MapSettings) -> tuple[HaloMap, Misfit]:
+    return HaloMap(settings), Misfit(settings)
 
 
 class QsRoute:
     def __init__(self, theory: Theory, box: Bounds) -> None:
-        self._map, self._misfit = _theory(theory.mass_function, theory.k_max)
+        self._map, self._misfit = _theory(
+            MapSettings(**{name: getattr(theory, name) for name in HALO_SETTINGS})
+        )
         self._sigma_sub, (self._low, self._high) = theory.sigma_sub, np.transpose(list(box.values()))
         self.k_per_mpc = self._map.k_per_mpc
 

@@ -10,9 +10,10 @@ from quadpk.models.q_s import Q_S_BOX
 from quadpk.plotting import ACCENT, INK, PRIOR_INK, axis_label, new_figure
 from quadpk.result import Result
 from quadpk.theory import spectrum
-from quadpk.theory.halos import PowerLaws, halos_at
+from quadpk.theory.halos import PowerLaws
 from quadpk.theory.mapping import MAPPED, HaloMap
-from quadpk.theory.variance import TopHat
+from quadpk.theory.populations import Populations
+from quadpk.theory.settings import MapSettings
 
 from .parts import corner, flat, regions
 
@@ -34,8 +35,8 @@ def _spectra(result: Result, steps: np.ndarray, k_per_mpc: np.ndarray) -> tuple[
     return q_p, np.exp(spectrum.log_power_ratio(q_p, k_per_mpc, pivot))
 
 
-def _halo_map(result: Result) -> HaloMap:
-    return HaloMap(result.summary["settings"]["mass_function"], result.summary["settings"]["k_max"])
+def _theory(result: Result) -> MapSettings:
+    return MapSettings(**{name: result.summary["settings"][name] for name in MapSettings.model_fields})
 
 
 def sightline(_: Result, __: Any) -> Figure:
@@ -68,18 +69,13 @@ def sightline(_: Result, __: Any) -> Figure:
 def theory_fits(result: Result, _: Any) -> Figure | None:
     if not _maps_running_index(result):
         return None
-    settings, masses, today = result.summary["settings"], np.geomspace(1e6, 1e10, 33), np.zeros((1, 1))
-    top_hat, laws, halo_map, figure = (
-        TopHat(masses, settings["k_max"]),
-        PowerLaws(masses),
-        _halo_map(result),
-        new_figure(9, 3.8),
-    )
-    lcdm = halos_at(top_hat, np.ones_like(top_hat.k_per_mpc), today, "sheth-tormen")[0][0]
+    masses, figure = np.geomspace(1e6, 1e10, 33), new_figure(9, 3.8)
+    populations, halo_map = Populations(masses, np.zeros((1, 1)), _theory(result)), HaloMap(_theory(result))
+    laws, (lcdm,) = PowerLaws(masses), populations.standard_abundance
     left, right = figure.subplots(1, 2)
     for name, (step, ink) in _EXAMPLES.items():
-        q_p, ratio = _spectra(result, np.full(3, step), top_hat.k_per_mpc)
-        (log_n,), (log_c,) = halos_at(top_hat, ratio, today, settings["mass_function"])
+        q_p, ratio = _spectra(result, np.full(3, step), populations.k_per_mpc)
+        (log_n,), (log_c,) = populations(ratio)
         delta_los, beta, log10_c8, delta_alpha = halo_map(ratio)
         left.loglog(
             masses,
@@ -104,7 +100,7 @@ def theory_fits(result: Result, _: Any) -> Figure | None:
 
 def _tracks(result: Result) -> list[tuple[np.ndarray, np.ndarray]]:
     """For each of q_p in turn, its values across the prior and the q_s that they map to."""
-    halo_map, steps = _halo_map(result), np.linspace(-1, 1, 41)[:, None]
+    halo_map, steps = HaloMap(_theory(result)), np.linspace(-1, 1, 41)[:, None]
     spectra = [_spectra(result, steps * direction, halo_map.k_per_mpc) for direction in np.eye(3)]
     return [(q_p[:, i], halo_map(ratio)) for i, (q_p, ratio) in enumerate(spectra)]
 

@@ -11,7 +11,8 @@ from .errors import QuadpkError
 
 
 def _from_version_1(summary: dict[str, Any]) -> dict[str, Any]:
-    """No user's model had labels then, and the integral had no diagnostic."""
+    """There was one theory of halos, no user's model had labels, and the integral had no diagnostic."""
+    summary["settings"] |= {"halo_theory": "gilman2022"}
     diagnostics = summary["diagnostics"] | {"integral": None}
     return summary | {
         "labels": shipped_labels(),

@@ -10,6 +10,7 @@ from quadpk import QuadpkError, map_spectrum
 from quadpk.theory import halos, spectrum
 from quadpk.theory.cosmology import PLANCK18
 from quadpk.theory.mapping import HaloMap
+from quadpk.theory.settings import MapSettings
 from quadpk.theory.variance import TopHat
 
 MASSES = np.geomspace(1e6, 1e10, 9)
@@ -102,9 +103,13 @@ def test_strong_running_depends_on_k_max_as_stated(k_max, c8):
     assert 10 ** map_spectrum(1.0, 0.15, 0.012, k_max=k_max)["log10_c8"] == pytest.approx(c8, rel=0.015)
 
 
-@pytest.mark.parametrize("fit", ["sheth-tormen", "bhattacharya", "rodriguez-puebla"])
-def test_map_gradients_match_finite_differences(fit):
-    halo_map = HaloMap(fit)
+@pytest.mark.parametrize(
+    ("fit", "theory"),
+    [(fit, "gilman2022") for fit in ("sheth-tormen", "bhattacharya", "rodriguez-puebla")]
+    + [("sheth-tormen", "benson-ludlow")],
+)
+def test_map_gradients_match_finite_differences(fit, theory):
+    halo_map = HaloMap(MapSettings(mass_function=fit, halo_theory=theory))
 
     def q_s(x):
         ratio = x.__array_namespace__().exp(spectrum.log_power_ratio(x[:3], halo_map.k_per_mpc, 1.0))
@@ -117,8 +122,9 @@ def test_map_gradients_match_finite_differences(fit):
 
 
 @pytest.mark.parametrize("pivot", spectrum.PRIOR_HALF_WIDTHS)
-def test_float32_map_holds_at_every_corner_of_the_prior(pivot):
-    halo_map = HaloMap()
+@pytest.mark.parametrize("theory", ["gilman2022", "benson-ludlow"])
+def test_float32_map_holds_at_every_corner_of_the_prior(pivot, theory):
+    halo_map = HaloMap(MapSettings(halo_theory=theory))
     corners = (
         spectrum.LCDM + (2 * np.indices((2, 2, 2)).reshape(3, -1).T - 1) * spectrum.PRIOR_HALF_WIDTHS[pivot]
     )

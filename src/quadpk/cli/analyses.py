@@ -47,6 +47,7 @@ def score(
     sample: o.Sample = None,
     subset: o.Subset = None,
     without: o.Without = None,
+    halo_theory: o.HaloTheory = None,
     mass_function: o.MassFunction = None,
     sigma_sub: o.SigmaSub = None,
     k_max: o.KMax = None,
@@ -58,7 +59,12 @@ def score(
 
     from .selection import chosen_emulators
 
-    theory = {"mass_function": mass_function, "sigma_sub": sigma_sub, "k_max": k_max}
+    theory = {
+        "halo_theory": halo_theory,
+        "mass_function": mass_function,
+        "sigma_sub": sigma_sub,
+        "k_max": k_max,
+    }
     size = {"realizations": realizations, "effective_rows": effective_rows}
     if not direct and any(value is not None for value in size.values()):
         raise QuadpkError(
@@ -183,6 +189,7 @@ def map_spectrum(
     a_run: float = 0.0,
     b_run: float = 0.0,
     pivot: o.Pivot = None,
+    halo_theory: o.HaloTheory = None,
     mass_function: o.MassFunction = None,
     k_max: o.KMax = None,
     as_json: o.AsJson = False,
@@ -190,7 +197,7 @@ def map_spectrum(
     """Print the halo parameters that a running spectrum gives."""
     from quadpk.theory.settings import MapSettings
 
-    options = {"pivot": pivot, "mass_function": mass_function, "k_max": k_max}
+    options = {"pivot": pivot, "halo_theory": halo_theory, "mass_function": mass_function, "k_max": k_max}
     settings = MapSettings.checked(
         {name: value for name, value in options.items() if value is not None}, "options"
     )

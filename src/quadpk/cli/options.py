@@ -48,6 +48,10 @@ Model = Annotated[
     str | None,
     typer.Option(help=f"What to infer: {_FAMILIES}; halos-free, halos-coupled or halos-lcdm; or wdm."),
 ]
+HaloTheory = Annotated[
+    str | None,
+    typer.Option(help="gilman2022 (default), or benson-ludlow, which is better for bumps and cut-offs."),
+]
 MassFunction = Annotated[
     str | None, typer.Option(help="sheth-tormen (default), bhattacharya or rodriguez-puebla.")
 ]

@@ -26,6 +26,7 @@ def infer(
     subset: o.Subset = None,
     without: o.Without = None,
     model: o.Model = None,
+    halo_theory: o.HaloTheory = None,
     mass_function: o.MassFunction = None,
     pivot: o.Pivot = None,
     sigma_sub: o.SigmaSub = None,
@@ -38,7 +39,13 @@ def infer(
     """Sample the power spectrum, and write the report."""
     from .selection import chosen_emulators
 
-    theory = {"mass_function": mass_function, "pivot": pivot, "sigma_sub": sigma_sub, "k_max": k_max}
+    theory = {
+        "halo_theory": halo_theory,
+        "mass_function": mass_function,
+        "pivot": pivot,
+        "sigma_sub": sigma_sub,
+        "k_max": k_max,
+    }
     options = {"model": model, "draws": draws, "warmup": warmup, "seed": seed, **theory}
     settings = quadpk.load_run(
         run_file, {"sample": sample, "preset": preset, "without": without, "infer": options}

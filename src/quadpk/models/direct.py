@@ -7,10 +7,9 @@ import numpy as np
 from quadpk.arrays import Columns
 from quadpk.errors import QuadpkError
 from quadpk.theory.families import Family
-from quadpk.theory.halos import halos_at
 from quadpk.theory.parameters import refuse_taken
-from quadpk.theory.settings import Theory
-from quadpk.theory.variance import TopHat
+from quadpk.theory.populations import Populations
+from quadpk.theory.settings import HALO_SETTINGS, Theory
 
 from .halo_model import (
     MASS_NODES_MSUN,
@@ -34,20 +33,20 @@ def spectrum_halos(family: Family, theory: Theory) -> HaloModel:
         lcdm=family.lcdm,
         labels=family.labels,
         family=family,
-        table_settings=family.settings | {"mass_function", "k_max", "sigma_sub"},
+        table_settings=family.settings | HALO_SETTINGS | {"sigma_sub"},
     )
 
 
 @cache
-def _top_hat(k_max_per_mpc: float) -> TopHat:
-    return TopHat(MASS_NODES_MSUN, k_max_per_mpc)
+def _populations(theory: Theory) -> Populations:
+    return Populations(MASS_NODES_MSUN, REDSHIFT_NODES[:, None], theory)
 
 
 def _halos(family: Family, theory: Theory, values: Columns) -> HaloTables:
-    top_hat, quantile = _top_hat(theory.k_max), values["sigma_sub_quantile"]
-    log_ratio = np.asarray(family.at(values, top_hat.k_per_mpc), float)
-    ratio = np.exp(np.broadcast_to(log_ratio, (len(quantile), len(top_hat.k_per_mpc))))
-    log_field, log_c = halos_at(top_hat, ratio, REDSHIFT_NODES[:, None], theory.mass_function)
+    populations, quantile = _populations(theory), values["sigma_sub_quantile"]
+    log_ratio = np.asarray(family.at(values, populations.k_per_mpc), float)
+    ratio = np.exp(np.broadcast_to(log_ratio, (len(quantile), len(populations.k_per_mpc))))
+    log_field, log_c = populations(ratio)
     if (failed := ~np.isfinite(log_field + log_c).all(axis=(1, 2))).any():
         where = "".join(f", {name} = {values[name][failed][0]:.4g}" for name in family.parameters)
         raise QuadpkError(

@@ -11,7 +11,7 @@ from quadpk.arrays import Bounds
 from quadpk.errors import suggestion
 from quadpk.theory.families import Family
 from quadpk.theory.parameters import refuse_taken
-from quadpk.theory.settings import Theory
+from quadpk.theory.settings import HALO_SETTINGS, Theory
 
 from .choices import family_of
 from .distributions import Prior
@@ -103,7 +103,7 @@ def q_s_space(choice: Choice, theory: Theory, given: Collection[str]) -> Space:
         family.lcdm,
         {**q_s.labels, **family.labels},
         family=family,
-        settings=settings | family.settings | {"mass_function", "k_max"},
+        settings=settings | family.settings | HALO_SETTINGS,
         through_q_s=True,
     )
 

@@ -16,8 +16,10 @@ from quadpk.arrays import Array, namespace
 from quadpk.errors import QuadpkError
 
 from . import spectrum
-from .halos import MassFunction, PowerLaws, halos_at, log_mass_function
-from .variance import DEFAULT_K_MAX_PER_MPC, TopHat
+from .halos import MassFunction, PowerLaws
+from .populations import Populations
+from .settings import HaloTheory, MapSettings
+from .variance import DEFAULT_K_MAX_PER_MPC
 
 MAPPED = ("delta_los", "beta", "log10_c8", "delta_alpha")
 _WINDOWS_MSUN = ((1e6, 2e8), (1e7, 1e9), (9e7, 9e9))
@@ -34,18 +36,11 @@ class _Lines(NamedTuple):
 
 
 class HaloMap:
-    def __init__(
-        self, mass_function: MassFunction = "sheth-tormen", k_max_per_mpc: float = DEFAULT_K_MAX_PER_MPC
-    ) -> None:
+    def __init__(self, settings: MapSettings | None = None) -> None:
         nodes, weights = np.polynomial.legendre.leggauss(_NODES)
         masses = np.array([low * (high / low) ** ((nodes + 1) / 2) for low, high in _WINDOWS_MSUN])
-        self._top_hat = TopHat(masses.ravel(), k_max_per_mpc)
-        self._mass_function = mass_function
-        self.k_per_mpc = self._top_hat.k_per_mpc
-
-        laws = PowerLaws(masses.ravel())
-        self._redshifts = np.array([[0.0], [1.0]])
-        self._lcdm_abundance = log_mass_function(self._top_hat, self._top_hat.variance(), self._redshifts)
+        self._populations = Populations(masses.ravel(), np.array([[0.0], [1.0]]), settings or MapSettings())
+        self.k_per_mpc, laws = self._populations.k_per_mpc, PowerLaws(masses.ravel())
         self._against_mass = _line_fitter(laws.log_mass.reshape(masses.shape), weights)
         self._against_sigma = _line_fitter(laws.log_sigma.reshape(masses.shape), weights)
         self._lcdm = self._fit(np.ones_like(self.k_per_mpc))
@@ -55,9 +50,9 @@ class HaloMap:
             lines = (curves.reshape(*curves.shape[:-2], 1, 2, -1, _NODES) * fitter).sum(axis=-1)
             return namespace(lines).moveaxis(lines, (-3, -2, -1), (0, 1, 2))
 
-        abundance, concentration = halos_at(self._top_hat, power_ratio, self._redshifts, self._mass_function)
+        abundance, concentration = self._populations(power_ratio)
         return _Lines(
-            *fitted(abundance - self._lcdm_abundance, self._against_mass),
+            *fitted(abundance - self._populations.standard_abundance, self._against_mass),
             *fitted(concentration, self._against_sigma),
         )
 
@@ -99,9 +94,11 @@ def map_spectrum(
     pivot: float = 1.0,
     mass_function: MassFunction = "sheth-tormen",
     k_max: float = DEFAULT_K_MAX_PER_MPC,
+    halo_theory: HaloTheory = "gilman2022",
 ) -> dict[str, float]:
     """The halo parameters of one running spectrum, with no offsets. Wavenumbers are in 1/Mpc."""
-    halo_map = HaloMap(mass_function, k_max)
+    options = {"halo_theory": halo_theory, "mass_function": mass_function, "pivot": pivot, "k_max": k_max}
+    halo_map = HaloMap(MapSettings.checked(options, "options"))
     with np.errstate(all="ignore"):
         mapped = halo_map(
             np.exp(spectrum.log_power_ratio(np.array([n_s, a_run, b_run]), halo_map.k_per_mpc, pivot))

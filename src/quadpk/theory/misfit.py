@@ -9,8 +9,9 @@ import numpy as np
 from quadpk.arrays import Array, namespace
 
 from .cosmology import PLANCK18
-from .halos import MassFunction, PowerLaws, halos_at, log_mass_function
-from .variance import DEFAULT_K_MAX_PER_MPC, TopHat
+from .halos import PowerLaws
+from .populations import Populations
+from .settings import MapSettings
 
 TOLERANCE_DEX = 0.1
 _MASSES_MSUN = np.geomspace(1e7, 1e10, 13)[1::2]  # the middles of equal steps, as are the redshifts
@@ -18,20 +19,17 @@ _REDSHIFTS = np.linspace(0, 3, 13)[1::2, None]
 
 
 class Misfit:
-    def __init__(
-        self, mass_function: MassFunction = "sheth-tormen", k_max_per_mpc: float = DEFAULT_K_MAX_PER_MPC
-    ) -> None:
-        self._top_hat, self._mass_function = TopHat(_MASSES_MSUN, k_max_per_mpc), mass_function
-        self._lcdm = log_mass_function(self._top_hat, self._top_hat.variance(), _REDSHIFTS)
+    def __init__(self, settings: MapSettings) -> None:
+        self._populations = Populations(_MASSES_MSUN, _REDSHIFTS, settings)
         self._laws, self._log_growth = PowerLaws(_MASSES_MSUN), np.log(PLANCK18.growth(_REDSHIFTS))
 
     def __call__(self, power_ratio: Array, q_s: Array) -> Array:
         """The rms differences from theory in dex, of abundance and of concentration, on a last axis."""
         xp = namespace(power_ratio, q_s)
-        log_n, log_c = halos_at(self._top_hat, power_ratio, _REDSHIFTS, self._mass_function)
+        log_n, log_c = self._populations(power_ratio)
         delta_los, beta, log10_c8, delta_alpha = (q_s[..., i, None] for i in range(4))
         errors = (
-            self._lcdm + self._laws.log_abundance(delta_los, delta_alpha) - log_n,
+            self._populations.standard_abundance + self._laws.log_abundance(delta_los, delta_alpha) - log_n,
             self._log_growth + self._laws.log_concentration(log10_c8, beta) - log_c,
         )
         return xp.stack([xp.sqrt((x**2).mean(axis=(-2, -1))) for x in errors], axis=-1) / np.log(10)

@@ -37,14 +37,19 @@ class TopHat:
         cosmology: Cosmology = PLANCK18,
     ) -> None:
         self.masses_msun = np.asarray(masses_msun, dtype=float)
-        self.cosmology = cosmology
+        self.cosmology, self.k_max_per_mpc = cosmology, k_max_per_mpc
         span = np.log(k_max_per_mpc / _K_MIN_PER_MPC)
         count = int(span / _STEP_IN_LN_K)
         self.k_per_mpc = _K_MIN_PER_MPC * np.exp((np.arange(count) + 0.5) * span / count)
-        radii_mpc = np.cbrt(3 * self.masses_msun / (4 * np.pi * cosmology.matter_density_msun_mpc3))
-        kr = np.multiply.outer(radii_mpc, self.k_per_mpc)
+        self.radii_mpc = np.cbrt(3 * self.masses_msun / (4 * np.pi * cosmology.matter_density_msun_mpc3))
+        kr = np.multiply.outer(self.radii_mpc, self.k_per_mpc)
         windows = [*_window_and_slope(kr), *_window_and_slope(CONCENTRATION_SCALE * kr)]
         self._weights = np.stack(windows) * cosmology.dimensionless_power(self.k_per_mpc) * span / count
+
+    @property
+    def variance_weights(self) -> np.ndarray:
+        """(mass, k): σ² is these times P/P_ΛCDM."""
+        return self._weights[0]
 
     def variance(self, power_ratio: Array | None = None) -> Variance:
         """For P/P_ΛCDM given at `self.k_per_mpc` on its last axis, or for ΛCDM itself."""
