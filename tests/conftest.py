@@ -59,7 +59,7 @@ def pytest_collection_modifyitems(items):
         shared = [
             name for name in ("finished_run", "toys", "scorer", "original") if name in item.fixturenames
         ]
-        if "finished_run" in shared:
+        if {"finished_run", "toys"} & set(shared):
             item.add_marker(pytest.mark.slow)
         if shared:
             item.add_marker(pytest.mark.xdist_group(shared[0]))

@@ -82,7 +82,6 @@ def test_the_kde_follows_the_papers_recipe():
     assert (times_kept.sum(), times_kept[~solved].sum()) == (10 * 100, 0)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["neural", "gp"])
 def test_failed_simulations_lower_the_likelihood(toys, kind):
     columns = toy_bank()
@@ -96,7 +95,6 @@ def test_failed_simulations_lower_the_likelihood(toys, kind):
     )  # a smooth fit rings at a step
 
 
-@pytest.mark.slow
 def test_outliers_barely_move_the_likelihood(toys):
     columns = toy_bank()
     columns["mu_2"][:15] *= 1e3
@@ -108,7 +106,6 @@ def test_outliers_barely_move_the_likelihood(toys):
     )
 
 
-@pytest.mark.slow
 def test_the_density_holds_for_other_fluxes(toys):
     lens = changed(
         "HE0435",
@@ -125,7 +122,6 @@ def test_the_density_holds_for_other_fluxes(toys):
     )
 
 
-@pytest.mark.slow
 def test_a_mock_observation_has_the_likelihood_of_those_fluxes(toys):
     mock, ratios = (
         any_fluxes.MockLens(toys["neural"], precision=0.05),
