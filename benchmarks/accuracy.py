@@ -14,11 +14,10 @@ from pathlib import Path
 
 import numpy as np
 from markdown_table import row, table
-from populations import LCDM, box_draw, corner_draw, prior_draw
+from populations import LCDM, box_draw, corner_draw, physics, prior_draw
 
 from quadpk.files.storage import fingerprint
 from quadpk.lenses.catalogue import load_lenses
-from quadpk.physics import Physics
 from quadpk.simulate.realization import realization
 from quadpk.simulate.reference.twin import TooMuchWorkError
 from quadpk.simulate.simulator import Simulator
@@ -47,7 +46,7 @@ def log_ratios(mu):
 def halo_scatter(lens, fixed):
     """The spread, as half the 16-84% range, of what halos do to each log ratio."""
     with_halos, without = (
-        log_ratios(Simulator(lens, Physics(seed=1, fixed=values)).run(range(SCATTER_ROWS)).results["mu"])
+        log_ratios(Simulator(lens, physics(seed=1, fixed=values)).run(range(SCATTER_ROWS)).results["mu"])
         for values in (fixed, {**fixed, "delta_los": 0.0, "sigma_sub": 0.0})
     )
     return (np.diff(np.nanpercentile(with_halos - without, [16, 84], axis=0), axis=0)[0] / 2).tolist()
@@ -56,7 +55,7 @@ def halo_scatter(lens, fixed):
 def compare(lens, population, index, cache):
     draw, _, against_scatter = POPULATIONS[population]
     fixed = draw(np.random.default_rng([zlib.crc32(f"{lens.name} {population}".encode()), index]))
-    drawn = realization(Simulator(lens, Physics(seed=zlib.crc32(population.encode()), fixed=fixed)), index)
+    drawn = realization(Simulator(lens, physics(seed=zlib.crc32(population.encode()), fixed=fixed)), index)
     key = fingerprint([lens.name, population, index, int(drawn.result["halo_count"]), drawn.solved])
     if key not in cache:
         cache[key] = {"solved": brute_force_solves(drawn), "mu": [np.nan] * 4, "scatter": [0.0] * 3}

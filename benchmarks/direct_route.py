@@ -1,21 +1,22 @@
 """The joint ln L of the eleven lenses by the direct route, beside the q_s emulators'.
 
-    python benchmarks/direct_route.py [DIR] [--effective-rows 400] [--seconds 10]
+    python benchmarks/direct_route.py [DIR] [--effective-rows 400] [--seconds 4]
 
 The direct route simulates theory's own halos, by brute force, into runs/direct_route.json. The q_s
-route has no slope offset and half the amplitude offset. Both have Σ_sub at the middle of its
-coupled prior. No constant is removed. With no DIR, the emulators are the shipped ones.
+route has no slope offset and half the amplitude offset. Both have Σ_sub and theory's other terms at the
+middle of their priors, and no outlier term. No constant is removed. With no DIR, the emulators are the shipped ones.
 """
 
 import argparse
 
 import numpy as np
 from markdown_table import row, table
+from populations import physics
 from truth import RUNS, fill, log_likelihoods
 
 import quadpk
 from quadpk.lenses.catalogue import load_lenses
-from quadpk.physics import Physics
+from quadpk.theory.terms import TERM_CENTRES
 
 POINTS = [
     {"model": "running", "n_s": n_s, "a_run": a_run, "b_run": b_run}
@@ -36,8 +37,10 @@ def parameters(point):
 
 
 def physics_at(index, point):
-    return Physics(
-        seed=2000 + index, halo_model=point["model"], fixed=parameters(point) | {"sigma_sub_quantile": 0.5}
+    return physics(
+        seed=2000 + index,
+        halo_model=point["model"],
+        fixed=parameters(point) | {"sigma_sub_quantile": 0.5} | TERM_CENTRES,
     )
 
 
@@ -45,7 +48,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", nargs="?")
     parser.add_argument("--effective-rows", type=float, default=400)
-    parser.add_argument("--seconds", type=float, default=10)
+    parser.add_argument("--seconds", type=float, default=4)
     options = parser.parse_args()
     truth = fill(RUNS / "direct_route.json", POINTS, load_lenses(), physics_at, options)
     direct, variance = np.sum([log_likelihoods(records) for records in truth["lenses"].values()], axis=0)
@@ -55,7 +58,7 @@ def main():
 
     emulators = quadpk.load_emulators(options.folder) if options.folder else quadpk.shipped_emulators()
     joint = quadpk.JointLikelihood(emulators)
-    peak = Integral.over_prior(SampledModel(quadpk.InferSettings()), joint).log_likelihoods.sum(axis=1).max()
+    peak = Integral.over_prior(SampledModel(quadpk.InferSettings()), joint).unmixed.sum(axis=1).max()
     table("spectrum", "log10 P(25)", "q_s route, less its peak", "direct, less the same", "difference")
     for point, theirs, noise in zip(truth["points"], direct, np.sqrt(variance)):
         model = SampledModel(quadpk.InferSettings(model=point["model"]))

@@ -1,6 +1,6 @@
 """Each emulator's error in ln L against brute force, by bank size.
 
-    quadpk simulate B1422 WGDJ0405 WGD2038 PSJ1606 -n 1000000 --out out/study
+    quadpk simulate B1422 WGDJ0405 WGD2038 PSJ1606 -n 100000 --out out/study
     python benchmarks/emulators.py out/study
 
 Errors are rms over the points of runs/truth.json, after one constant for each lens is removed and
@@ -25,6 +25,7 @@ from quadpk.emulator.kinds.mean_weight import log_mean_weight
 from quadpk.emulator.likelihood import over_rows, to_unit_box
 from quadpk.emulator.training.one_lens import fit_emulator
 from quadpk.lenses.measurement import Measurement, log_magnifications
+from quadpk.lenses.weights import log_galaxy_weights
 
 KDE_WIDTHS = np.geomspace(0.03, 3, 11)
 
@@ -37,9 +38,10 @@ def with_kde(emulator, smoothed):
 
 def cross_validated_kde(emulator, columns):
     """The KDE at the width that best predicts held-out kept rows. Copies of one row stay in one fold."""
+    weights = np.exp(log_galaxy_weights(columns))
     unit, importance = (
         to_unit_box(emulator.parameters, columns),
-        kde.importance_weights(columns["log_proposal"]),
+        kde.importance_weights(columns["log_proposal"]) * weights / weights.mean(),
     )
     times_kept, _ = kde.accept(
         Measurement(emulator.lens),
@@ -101,7 +103,7 @@ def near_peak(q_s):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder")
-    parser.add_argument("--sizes", type=int, nargs="*", default=[30_000, 100_000, 300_000, 1_000_000])
+    parser.add_argument("--sizes", type=int, nargs="*", default=[30_000, 100_000])
     parser.add_argument("--kinds", nargs="+", default=["neural", "gp", "kde"])
     options = parser.parse_args()
     torch.set_num_threads(1)

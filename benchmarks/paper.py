@@ -29,7 +29,7 @@ from quadpk.inference.posterior.points import PriorPoints, percentiles
 from quadpk.inference.report.parts import regions
 from quadpk.inference.sampled_model import SampledModel
 from quadpk.lenses.measurement import Measurement
-from quadpk.models.q_s import Q_S_BOX
+from quadpk.models.q_s import PAPER_BOX
 from quadpk.plotting import ACCENT, INK, axis_label, new_figure
 from quadpk.settings import available_cores
 from quadpk.simulate.draws.geometry import TOLERANCE_IN_SD
@@ -82,7 +82,7 @@ class Paper:
         model = SampledModel.of(self.emulators, quadpk.InferSettings(**settings))
         points = PriorPoints.of(model, count)
         halos, _ = model.halos_at_points(points.values)
-        halos = np.clip(move(halos), *np.transpose(list(Q_S_BOX.values()))) if move else halos
+        halos = np.clip(move(halos), *np.transpose(list(PAPER_BOX.values()))) if move else halos
         return Integral(
             points, halos, (quadpk.JointLikelihood(emulators) if emulators else self.joint).at_points(halos)
         )
@@ -142,7 +142,7 @@ def draw_comparison(integral, published):
 
 def on_grid_ends(halos):
     """What an interpolator gives that puts the first and last bins' values on the box's faces, not at their centres."""
-    return from_unit_box(Q_S_BOX, (0.5 + (kde.BINS - 1) * to_unit_box(Q_S_BOX, halos)) / kde.BINS)
+    return from_unit_box(PAPER_BOX, (0.5 + (kde.BINS - 1) * to_unit_box(PAPER_BOX, halos)) / kde.BINS)
 
 
 def mismatched(rxj1131):

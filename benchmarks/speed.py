@@ -17,10 +17,9 @@ from typing import NamedTuple
 
 import numpy as np
 from markdown_table import row, table
-from populations import LCDM, prior_draw
+from populations import LCDM, physics, prior_draw
 
 import quadpk
-from quadpk.physics import Physics
 
 HEADLINE = ("HE0435", "WGD2038", "B1422")
 AT_LCDM = [f"--set={name}={value}" for name, value in LCDM.items()]
@@ -109,12 +108,12 @@ def sample_costs(sample):
     means, rng = [], np.random.default_rng(5)
     for lens in quadpk.load_lenses(sample=sample):
         at_lcdm, in_box = (
-            Simulator(lens, Physics(seed=5, fixed=LCDM)),
-            Simulator(lens, Physics(seed=5, proposal="uniform")),
+            Simulator(lens, physics(seed=5, fixed=LCDM)),
+            Simulator(lens, physics(seed=5, proposal="uniform")),
         )
         halos = at_lcdm.columns(range(200))["halo_count"].mean()
         prior = [
-            milliseconds(Simulator(lens, Physics(seed=i, fixed=prior_draw(rng))), range(20))
+            milliseconds(Simulator(lens, physics(seed=i, fixed=prior_draw(rng))), range(20))
             for i in range(50)
         ]
         box = [milliseconds(in_box, range(start, start + 20)) for start in range(0, 1000, 20)]

@@ -1,6 +1,6 @@
 """Brute-force likelihoods: many realizations at each of a few points, and their mean ABC weight.
 
-    python benchmarks/truth.py [LENS ...] [--file runs/truth.json] [--points 24] [--effective-rows 500] [--seconds 45]
+    python benchmarks/truth.py [LENS ...] [--file runs/truth.json] [--points 12] [--effective-rows 500] [--seconds 5]
 
 Each point is simulated until it has enough effective rows or has used its CPU time. Running again
 with larger limits adds to the file.
@@ -14,12 +14,12 @@ from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
-from populations import prior_draw
+from populations import physics, prior_draw
 
 from quadpk.files.storage import write_json
 from quadpk.lenses.catalogue import load_lenses
 from quadpk.lenses.measurement import Measurement
-from quadpk.physics import Physics
+from quadpk.lenses.weights import log_galaxy_weights
 from quadpk.settings import available_cores
 from quadpk.simulate.simulator import Simulator
 
@@ -35,27 +35,34 @@ def points(count):
     return [prior_draw(rng, low, high) for low, high in pairwise(edges)]
 
 
-def sums(weights):
-    return {"rows": len(weights), "sum": weights.sum(), "sum_of_squares": weights @ weights}
+def sums(weights, galaxy_weights):
+    return {
+        "rows": len(weights),
+        "weight": galaxy_weights.sum(),
+        "sum": weights.sum(),
+        "sum_of_squares": weights @ weights,
+    }
 
 
 def log_likelihoods(records):
-    """Each point's ln(mean weight), and its variance."""
-    rows, total, squares = (
-        np.array([record[name] for record in records]) for name in ("rows", "sum", "sum_of_squares")
+    """Each point's ln L, and its variance."""
+    rows, weight, total, squares = (
+        np.array([record[name] for record in records]) for name in ("rows", "weight", "sum", "sum_of_squares")
     )
-    return np.log(total / rows), squares / total**2 - 1 / rows
+    return np.log(total / weight), squares / total**2 - 1 / rows
 
 
-def extend(record, lens, physics, options):
-    simulator, measurement = Simulator(lens, physics), Measurement(lens)
+def extend(record, lens, simulated, options):
+    simulator, measurement = Simulator(lens, simulated), Measurement(lens)
     while (
         record["seconds"] < options.seconds
         and record["sum"] ** 2 <= options.effective_rows * record["sum_of_squares"]
     ):
         start = time.thread_time()
-        weights = measurement.weights(simulator.columns(range(record["rows"], record["rows"] + BATCH)))
-        gains = sums(weights) | {"seconds": time.thread_time() - start}
+        columns = simulator.columns(range(record["rows"], record["rows"] + BATCH))
+        gains = sums(measurement.weights(columns), np.exp(log_galaxy_weights(columns))) | {
+            "seconds": time.thread_time() - start
+        }
         record.update({name: record[name] + gain for name, gain in gains.items()})
 
 
@@ -63,7 +70,10 @@ def fill(file, new_points, lenses, physics_at, options):
     """`physics_at(index, point)` says how a point is simulated."""
     truth = json.loads(file.read_text()) if file.exists() else {"points": new_points, "lenses": {}}
     for lens in lenses:
-        empty = [{"rows": 0, "sum": 0.0, "sum_of_squares": 0.0, "seconds": 0.0} for _ in truth["points"]]
+        empty = [
+            {"rows": 0, "weight": 0.0, "sum": 0.0, "sum_of_squares": 0.0, "seconds": 0.0}
+            for _ in truth["points"]
+        ]
         records = truth["lenses"].setdefault(lens.name, empty)
         with ThreadPoolExecutor(available_cores()) as pool:
             jobs = [
@@ -81,13 +91,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("lenses", nargs="*", default=LENSES)
     parser.add_argument("--file", type=Path, default=FILE)
-    parser.add_argument("--points", type=int, default=24)
+    parser.add_argument("--points", type=int, default=12)
     parser.add_argument("--effective-rows", type=float, default=500)
-    parser.add_argument("--seconds", type=float, default=45)
+    parser.add_argument("--seconds", type=float, default=5)
     options = parser.parse_args()
 
     def physics_at(index, q_s):
-        return Physics(seed=1000 + index, fixed=q_s)
+        return physics(seed=1000 + index, fixed=q_s)
 
     fill(options.file, points(options.points), load_lenses(options.lenses), physics_at, options)
 

@@ -4,6 +4,7 @@ A mock keeps its lens's relative errors. In log ratios that only shifts the meas
 so its quadrature nodes are fitted once.
 """
 
+import jax
 import numpy as np
 
 from quadpk.arrays import Array
@@ -15,6 +16,7 @@ from quadpk.lenses.lens import Lens, Photometry
 from quadpk.lenses.measurement import Measurement
 
 from .likelihood import Emulator
+from .outliers import blurred
 
 
 def with_precision(lens: Lens, precision: float) -> Lens:
@@ -55,7 +57,17 @@ class MockLens:
         moved = np.einsum("nij,mj->mni", self.nodes.whitening, shift[:, 1:] - shift[:, :1])
         return (self.nodes.centre + moved).astype(np.float32)
 
+    def log_outliers(self, node_centres: np.ndarray, lcdm_unit: np.ndarray) -> np.ndarray:
+        """ln L_out of each observation, with the constant that `log_likelihood` has."""
+        nodes = blurred(self.nodes._replace(centre=node_centres))
+        return np.asarray(
+            of_each_observation(self.network, nodes, nodes.centre, lcdm_unit.astype(np.float32))
+        )
+
 
 def log_likelihood(network: Network, nodes: ErrorNodes, node_centres: Array, unit: Array) -> Array:
     """Up to a constant for each observation."""
     return log_mean_weight(network, nodes._replace(centre=node_centres), unit)
+
+
+of_each_observation = jax.jit(jax.vmap(log_likelihood, (None, None, 0, None)))

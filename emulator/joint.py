@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 import jax
@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from quadpk.arrays import Array
+from quadpk.emulator.kinds.mean_weight import log_mean_weight
 from quadpk.emulator.kinds.parts import Fit
 from quadpk.errors import QuadpkError
 from quadpk.lenses.catalogue import refuse_twins
@@ -18,6 +19,7 @@ from quadpk.settings import EmulatorKind
 
 from .chunks import in_chunks
 from .likelihood import Emulator, error_of_sum, log_likelihood_at, to_unit_box
+from .outliers import blurred
 from .padding import of_one_shape, stacked
 
 _VECTOR_POINTS = 32
@@ -44,6 +46,11 @@ def check_combinable(emulators: Sequence[Emulator]) -> None:
 
 def _at_each_point(kind: EmulatorKind, fit: Fit, units: Array) -> Array:
     return jax.lax.map(partial(log_likelihood_at, kind, fit), units, batch_size=_VECTOR_POINTS)
+
+
+@partial(jax.jit, static_argnums=0)
+def _errors_of_sums(kind: EmulatorKind, fit_and_whitening: Any, units: Array, factors: Array) -> Array:
+    return jax.vmap(partial(error_of_sum, kind, fit_and_whitening, units))(factors)
 
 
 class JointLikelihood:
@@ -93,12 +100,22 @@ class JointLikelihood:
         # Lens by lens, so that one network's weights stay in the cache.
         return jax.jit(lambda units: self._each(_at_each_point, self._stacks, units, in_turn=True).T)
 
-    def difference_errors(self, values: np.ndarray, others: np.ndarray) -> np.ndarray:
-        """Each lens's standard deviation of ln L at one point less ln L at another."""
-        units = to_unit_box(self.parameters, np.stack([values, others])).astype(np.float32)
-        return np.asarray(self._errors(units, np.array([1, -1], np.float32)), float)
+    def log_outlier_likelihoods(self, lcdm: Mapping[str, float]) -> np.ndarray:
+        """Each lens's ln L_out."""
+        return self._outliers_at(tuple(lcdm[name] for name in self.parameters))
 
     @cached_property
-    def _errors(self) -> Callable[[Array, Array], Array]:
-        stacks = jax.device_put(self._stacked([emulator.fit_and_whitening for emulator in self._padded]))
-        return partial(jax.jit(partial(self._each, error_of_sum)), stacks)
+    def _outliers_at(self) -> Callable[[tuple[float, ...]], np.ndarray]:
+        fits = [emulator.fit for emulator in self._padded]
+        stacks = self._stacked([(fit.network, fit.nodes and blurred(fit.nodes)) for fit in fits])
+        at = jax.jit(partial(self._each, lambda _, parts, unit: log_mean_weight(parts[0], parts[1], unit)))
+        return cache(lambda lcdm: np.asarray(at(stacks, self._unit(np.array(lcdm))), float))
+
+    def sum_errors(self, values: np.ndarray, factors: np.ndarray) -> np.ndarray:
+        """(sum, lens): the sd of sums of ln L over points `values`, each times `factors`, (sum, point, lens)."""
+        units = to_unit_box(self.parameters, values).astype(np.float32)
+        errors = [
+            _errors_of_sums(emulator.kind, emulator.fit_and_whitening, units, own.astype(np.float32))
+            for emulator, own in zip(self._padded, np.moveaxis(factors, -1, 0))
+        ]
+        return np.array(errors, float).T

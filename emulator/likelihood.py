@@ -19,6 +19,7 @@ from quadpk.files.storage import fingerprint
 from quadpk.lenses.lens import Lens
 from quadpk.physics import Physics
 from quadpk.settings import EmulatorKind, TrainSettings
+from quadpk.theory.terms import TERM_CENTRES
 
 from .chunks import in_chunks
 from .kinds import gp, kde
@@ -31,9 +32,11 @@ _whitening = jax.jit(gp.whitening)
 def to_unit_box(parameters: Bounds, values: Mapping[str, Array] | Array) -> Array:
     """(…, parameter), from values by name or an array in the order of `parameters`.
 
-    Outside the training range this raises. Under `jit`, where it cannot, it gives NaN.
+    Outside the training range this raises. Under `jit`, where it cannot, it gives NaN. A term of theory
+    that is not given is at its centre.
     """
     if isinstance(values, Mapping):
+        values = {**TERM_CENTRES, **values}
         if missing := [name for name in parameters if name not in values]:
             raise QuadpkError(f"The emulator needs {', '.join(missing)}.")
         values = [values[name] for name in parameters]

@@ -7,7 +7,7 @@ from quadpk.models.q_s import Q_S, Q_S_BOX
 from quadpk.models.spaces import Space, own_space, q_s_space, refuse_names_of_q_s, uniform_space
 from quadpk.models.stamps import is_same_model, is_users, stamp
 from quadpk.physics import Physics
-from quadpk.settings import InferSettings
+from quadpk.settings import InferSettings, usual_halo_theory
 
 
 def matched(settings: InferSettings, physics: Physics, box: Bounds) -> tuple[InferSettings, Space]:
@@ -16,7 +16,9 @@ def matched(settings: InferSettings, physics: Physics, box: Bounds) -> tuple[Inf
         settings = _with_banks_theory(settings, physics)
         return settings, uniform_space(UNIFORM_PRIORS, physics.known_halos(), box)
     if physics.halo_model == Q_S:
-        return settings, _through_q_s(settings, box)
+        if "halo_theory" not in settings.model_fields_set:
+            settings = settings.changed(halo_theory=usual_halo_theory(physics.subhalos))
+        return settings, _through_q_s(settings, physics, box)
     if "model" not in settings.model_fields_set and not is_users(physics.halo_model):
         settings = settings.changed(model=physics.halo_model)
     if not is_same_model(name := stamp(settings.model), physics.halo_model):
@@ -32,7 +34,7 @@ def matched(settings: InferSettings, physics: Physics, box: Bounds) -> tuple[Inf
     return settings, own_space(model, box, settings.priors)
 
 
-def _through_q_s(settings: InferSettings, box: Bounds) -> Space:
+def _through_q_s(settings: InferSettings, physics: Physics, box: Bounds) -> Space:
     name = settings.model if isinstance(settings.model, str) else "FILE.py:NAME"
     if needs_own_banks(settings.model):
         raise QuadpkError(
@@ -45,7 +47,7 @@ def _through_q_s(settings: InferSettings, box: Bounds) -> Space:
         )
     if family := family_of(settings.model):
         refuse_names_of_q_s(family)
-    return q_s_space(settings.model, settings.theory, settings.priors)
+    return q_s_space(settings.model, settings.theory, settings.priors, physics.subhalos)
 
 
 def _with_banks_theory(settings: InferSettings, physics: Physics) -> InferSettings:

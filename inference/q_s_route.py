@@ -5,7 +5,8 @@ from functools import cache
 import numpy as np
 
 from quadpk.arrays import Array, Bounds, namespace
-from quadpk.models.q_s import coupled_sigma_sub
+from quadpk.models.halo_model import Subhalos
+from quadpk.models.subhalo_amplitude import coupled_sigma_sub
 from quadpk.theory.families import Values
 from quadpk.theory.mapping import HaloMap
 from quadpk.theory.misfit import Misfit
@@ -19,30 +20,36 @@ MIDDLE = {
 
 
 @cache
-def _theory(settings: MapSettings) -> tuple[HaloMap, Misfit]:
-    return HaloMap(settings), Misfit(settings)
+def _theory(settings: MapSettings, subhalos: Subhalos) -> tuple[HaloMap, Misfit]:
+    return HaloMap(settings), Misfit(settings, follows_theory=subhalos == "tidal")
 
 
 class QsRoute:
-    def __init__(self, theory: Theory, box: Bounds) -> None:
+    def __init__(self, theory: Theory, box: Bounds, subhalos: Subhalos) -> None:
         self._map, self._misfit = _theory(
-            MapSettings(**{name: getattr(theory, name) for name in HALO_SETTINGS})
+            MapSettings(**{name: getattr(theory, name) for name in HALO_SETTINGS}), subhalos
         )
         self._sigma_sub, (self._low, self._high) = theory.sigma_sub, np.transpose(list(box.values()))
-        self.k_per_mpc = self._map.k_per_mpc
+        self._subhalos, self.k_per_mpc = subhalos, self._map.k_per_mpc
 
-    def sigma_sub(self, delta_los: Array, nuisances: Values) -> Array:
+    def sigma_sub(self, abundance: Array, nuisances: Values) -> Array:
         if "sigma_sub" in nuisances:
-            return nuisances["sigma_sub"] + 0 * delta_los
-        return coupled_sigma_sub(delta_los, nuisances["sigma_sub_quantile"], self._sigma_sub)
+            return nuisances["sigma_sub"] + 0 * abundance
+        return coupled_sigma_sub(self._subhalos, abundance, nuisances["sigma_sub_quantile"], self._sigma_sub)
 
     def halos(self, power_ratio: Array, nuisances: Values) -> tuple[Array, Array]:
-        """q_s on a last axis, and which of the mapped four are held at the box's edge."""
-        mapped = self._map(power_ratio, nuisances["slope_offset"], nuisances["amplitude_offset"])
+        """q_s on a last axis, and which of them are held at the box's edge."""
+        mapped, at_infall = self._map.with_terms(power_ratio, nuisances)
         xp = namespace(mapped)
-        held = xp.clip(mapped, self._low[:4], self._high[:4])
-        sigma_sub = xp.clip(self.sigma_sub(held[..., 0], nuisances), self._low[4], self._high[4])
-        return xp.concatenate([held, sigma_sub[..., None]], axis=-1), held != mapped
+        abundance = (
+            at_infall if self._subhalos == "tidal" else xp.clip(mapped[..., 0], self._low[0], self._high[0])
+        )
+        sigma_sub = xp.broadcast_to(self.sigma_sub(abundance, nuisances), mapped.shape[:-1])
+        return self.held(xp.concatenate([mapped, sigma_sub[..., None]], axis=-1))
+
+    def held(self, q_s: Array) -> tuple[Array, Array]:
+        held = namespace(q_s).clip(q_s, self._low, self._high)
+        return held, held != q_s
 
     def misfit_dex(self, power_ratio: Array) -> Array:
         """The larger of q_s's rms errors in abundance and in concentration, with the offsets at their middle."""

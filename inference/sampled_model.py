@@ -14,13 +14,16 @@ from numpyro.distributions import Uniform
 from scipy.stats import qmc
 
 from quadpk.arrays import Array, Bounds, namespace
+from quadpk.emulator.joint import JointLikelihood
 from quadpk.emulator.likelihood import Emulator
+from quadpk.emulator.outliers import lcdm_point, mixed
 from quadpk.errors import QuadpkError
 from quadpk.files.storage import fingerprint
 from quadpk.models.distributions import truncated_normal
+from quadpk.models.spaces import OUTLIER_SHARE
 from quadpk.models.stamps import is_users, stamp
 from quadpk.physics import Physics
-from quadpk.settings import InferSettings
+from quadpk.settings import InferSettings, SimulateSettings
 from quadpk.theory.families import Values
 from quadpk.theory.misfit import TOLERANCE_DEX
 from quadpk.theory.parameters import refuse_taken
@@ -31,6 +34,8 @@ from .q_s_route import QsRoute
 
 REPORTED_K_PER_MPC = (10, 25, 50)
 SHOWN_K_PER_MPC = 25
+# A prior's farthest corner may pass the tolerance by this little, so that a refusal does not hang on the seed.
+_STRAY_SHARE, _STRAY_MISFIT_DEX = 0.005, 0.12
 _BLOCK = 2048  # points whose spectra are held at once
 
 
@@ -39,16 +44,22 @@ class SampledModel:
         self, settings: InferSettings, physics: Physics | None = None, box: Bounds | None = None
     ) -> None:
         """`physics` and `box` are the emulators'."""
-        self.physics = physics or Physics()
+        self.physics = physics or SimulateSettings().physics
         self.box = self.physics.halos(settings.model).parameters if box is None else box
         self.settings, self.space = matched(settings, self.physics, self.box)
+        # Where the outlier term's likelihood is taken, if there is one.
+        self.lcdm_halos = lcdm_point(self.physics.known_halos(self.settings.model), self.physics, self.box)
+        if self.lcdm_halos:
+            self.space = self.space.with_outliers()
         self.name, self.family = stamp(self.settings.model), self.space.family
         try:
             self.priors = self.space.resolved_priors(self.settings.priors)
         except ValueError as error:
             raise QuadpkError(f"infer.{error}") from None
         self.sampled = [name for name, prior in self.priors.items() if prior.fixed is None]
-        self.route = QsRoute(self.settings, self.box) if self.space.through_q_s else None
+        self.route = (
+            QsRoute(self.settings, self.box, self.physics.subhalos) if self.space.through_q_s else None
+        )
 
     @classmethod
     def of(cls, emulators: Sequence[Emulator], settings: InferSettings | None = None) -> "SampledModel":
@@ -146,6 +157,8 @@ class SampledModel:
         if self.route:
             values = {**values, "sigma_sub": self.route.sigma_sub(values["delta_los"], values)}
         halos = namespace(*values.values()).stack([values[name] for name in self.box], axis=-1)
+        if self.route:
+            return self.route.held(halos)
         return halos, np.zeros((*halos.shape[:-1], 0), bool)
 
     def halos_at_points(self, values: Values) -> tuple[np.ndarray, np.ndarray]:
@@ -165,7 +178,7 @@ class SampledModel:
             raise QuadpkError(
                 "The paper's concentration law does not describe theory's halos. Use the default preset."
             )
-        if misfit.max() > TOLERANCE_DEX:
+        if np.mean(misfit > TOLERANCE_DEX) > _STRAY_SHARE or misfit.max() > _STRAY_MISFIT_DEX:
             assert self.family
             worst = ", ".join(
                 f"{name} = {values[name][misfit.argmax()]:.3g}" for name in self.family.parameters
@@ -177,10 +190,27 @@ class SampledModel:
                 f"`quadpk run --halo-model {named}`."
             )
 
-    def numpyro_model(self, log_likelihood: Callable[..., Array], *data: Array) -> None:
-        """`log_likelihood` takes `data`, and then the emulators' parameters as an array."""
-        quantiles = numpyro.sample("quantiles", Uniform(0, 1).expand([len(self.sampled)]))
-        numpyro.factor("lenses", log_likelihood(*data, self.halo_parameters(self.values(quantiles))[0]))
+    def log_outliers(self, joint: JointLikelihood) -> np.ndarray:
+        """Each lens's ln L_out; zero where the term is not there."""
+        return (
+            joint.log_outlier_likelihoods(self.lcdm_halos)
+            if self.lcdm_halos
+            else np.zeros(len(joint.emulators))
+        )
+
+    def with_outliers(self, by_lens: Array, log_outliers: Array, values: Values) -> Array:
+        """Lenses are on the last axis of `by_lens`."""
+        return (
+            mixed(by_lens, log_outliers, values[OUTLIER_SHARE][..., None])
+            if self.lcdm_halos and self.priors[OUTLIER_SHARE].fixed != 0
+            else by_lens
+        )
+
+    def numpyro_model(self, by_lens: Callable[..., Array], log_outliers: Array, *data: Array) -> None:
+        """`by_lens` takes `data`, and then the emulators' parameters as an array. It gives each lens's ln L."""
+        values = self.values(numpyro.sample("quantiles", Uniform(0, 1).expand([len(self.sampled)])))
+        found = by_lens(*data, self.halo_parameters(values)[0])
+        numpyro.factor("lenses", self.with_outliers(found, log_outliers, values).sum())
 
 
 def _blocks(values: Values) -> list[Values]:

@@ -21,6 +21,7 @@ from quadpk.progress import progress_bars
 from quadpk.settings import DEFAULT_REALIZATIONS, SimulateSettings
 from quadpk.simulate.annealing.passes import anneal_bank
 
+from .draws.halo_parameters import HaloParameters
 from .lens_check import refuse_faulty
 from .smooth import refuse_names_of_columns
 from .workers import Recipe, RowCost, Workers, simulate_batch, simulator_of, start_workers
@@ -58,11 +59,12 @@ class _Job:
 def _plan(out: str | Path, lenses: Iterable[LensSource], settings: SimulateSettings) -> list[_Job]:
     jobs, physics = [], settings.physics
     for number, lens in enumerate(load_lenses(lenses)):
+        lens = lens.under(physics.galaxy)
         if is_users(physics.halo_model):
             refuse_names_of_columns(settings.halos, lens)
         recipe = Recipe.of(lens, settings)
         bank = Bank(
-            banks_folder(out) / lens.name, lens, physics, simulator_of(recipe).priors.parameters
+            banks_folder(out) / lens.name, lens, physics, HaloParameters(settings.halos, physics).varied
         ).with_its_shards()
         missing = bank.missing_rows(settings.realizations or DEFAULT_REALIZATIONS)
         jobs.append(_Job(bank, recipe, missing, number, settings.shard or (1, 1)))
@@ -94,6 +96,7 @@ def simulate_banks(
             f"and its disk has {free_bytes / 1e9:.3g} GB free."
         )
     for job in jobs:
+        simulator_of(job.recipe)  # which refuses what it cannot draw
         refuse_faulty(job.bank.lens)
     for job in jobs:
         job.bank.record_lens()

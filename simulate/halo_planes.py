@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from quadpk.simulate.kernel.constants import LOG_MASS_STEP, MASS_NODES_MSUN
+from quadpk.simulate.kernel.constants import KERNEL_LOG_MASSES, PIVOT_MASS_MSUN
 from quadpk.simulate.kernel.entry import Scene
 from quadpk.simulate.kernel.halos import drawn
 
@@ -20,6 +20,7 @@ class HaloPlane:
     mass_msun: np.ndarray  # M200c; for a subhalo, at infall
     concentration: np.ndarray
     z_infall: np.ndarray  # NaN for a field halo
+    density_share: np.ndarray  # what the tides have left of its central density
     sheet_kappa: float  # negative
     axis: tuple[float, float]
 
@@ -28,17 +29,17 @@ class HaloPlane:
         """All that the truncated profile holds (Baltz, Marshall & Oguri 2009)."""
         tau = self.halos[:, 3] / self.halos[:, 2]
         total = (tau / (tau**2 + 1)) ** 2 * ((tau**2 - 1) * np.log(tau) + tau * np.pi - tau**2 - 1)
-        return self.mass_msun * total / _nfw_mass(self.concentration)
+        return self.mass_msun * self.density_share * total / _nfw_mass(self.concentration)
 
 
 def _nfw_mass(c: np.ndarray) -> np.ndarray:
     return np.log1p(c) - c / (1 + c)
 
 
-def read_halos(scene: Scene, z_source: float, result: np.void) -> tuple[list[HaloPlane], np.ndarray]:
+def read_halos(scene: Scene, draw: np.void, result: np.void) -> tuple[list[HaloPlane], np.ndarray]:
     """The planes of a scene that kept its properties, and each globular cluster's x, y and Einstein radius."""
     planes, clusters = [], np.zeros((0, 3))
-    for plane in scene.planes[: np.argmax(scene.planes["z"] == z_source)]:
+    for plane in scene.planes[: np.argmax(scene.planes["z"] == draw["z_source"])]:
         if plane["volume_mpc3"] > 0:
             own = scene.drawn[:, plane["first_halo"] : plane["end_halo"]].astype(float)
             own, subhalo_count = own[:, own[drawn.POINT_STRENGTH] > 0], 0
@@ -48,20 +49,22 @@ def read_halos(scene: Scene, z_source: float, result: np.void) -> tuple[list[Hal
                     [points[drawn.X], points[drawn.Y], points[drawn.POINT_STRENGTH] ** 0.5]
                 )
                 subhalo_count = result["subhalo_count"]
-            planes.append(_halo_plane(plane, own, subhalo_count))
+            planes.append(_halo_plane(plane, own, subhalo_count, KERNEL_LOG_MASSES[draw["is_tidal"]]))
     return planes, clusters
 
 
-def _halo_plane(plane: np.void, own: np.ndarray, subhalo_count: int) -> HaloPlane:
+def _halo_plane(plane: np.void, own: np.ndarray, subhalo_count: int, log_masses: np.ndarray) -> HaloPlane:
     c, r200 = own[drawn.CONCENTRATION], own[drawn.R200]
     scale, is_subhalo = r200 / c, np.arange(len(c)) >= len(c) - subhalo_count
     deflection = plane["lever"] * own[drawn.POINT_STRENGTH] / _nfw_mass(c) * NFW_MASS_AT_SCALE_RADIUS / scale
+    pivots = np.exp(np.interp(own[drawn.MASS_NODE], np.arange(len(log_masses)), log_masses))
     return HaloPlane(
         z=float(plane["z"]),
         halos=np.column_stack([own[drawn.X], own[drawn.Y], scale, r200 * own[drawn.TRUNCATION], deflection]),
-        mass_msun=MASS_NODES_MSUN[0] * np.exp(LOG_MASS_STEP * own[drawn.MASS_NODE]),
+        mass_msun=PIVOT_MASS_MSUN * pivots,
         concentration=c,
         z_infall=np.where(is_subhalo, plane["z"] + own[drawn.INFALL_DELAY], np.nan),
+        density_share=own[drawn.POINT_STRENGTH] / (pivots * plane["pivot_strength"]),
         sheet_kappa=float(-plane["lever"] * plane["sheet"]),
         axis=(float(plane["axis_x"]), float(plane["axis_y"])),
     )

@@ -1,5 +1,6 @@
 """Checking a lens before it is simulated: its smooth models, and the mistakes that they point to."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import permutations
 
@@ -11,14 +12,15 @@ from quadpk.lenses.catalogue import LensSource, load_lens
 from quadpk.lenses.lens import Lens
 from quadpk.lenses.measurement import Measurement, log_magnifications
 from quadpk.lenses.misreadings import log_fits, misreading
+from quadpk.lenses.weights import evenly_weighted
 
+from .line_search import NoGalaxyError
 from .realization import Realization, realization
 from .smooth import smooth_simulator
 
-_ROWS, _QUICK_ROWS = 1000, 250
-_ANY_SHEAR = (0.0, 0.5)
-_FLATTEST_LIKELY_GALAXY = 0.45
+_ROWS, _QUICK_ROWS = 2000, 500
 _NARROWEST_CONE = 0.7  # in the galaxy's Einstein radius. At 0.5 the halos' scatter is a tenth too low
+_FARTHEST_CENTRE = 5.0  # in its prior's sd
 _DECISIVE = 5.0  # in ln(evidence)
 _MIRRORS = {"x": (-1, 1), "y": (1, -1), "x and y": (-1, -1)}
 
@@ -30,15 +32,17 @@ class LensCheck:
     best: Realization | None  # the smooth model nearest to the measured ratios
     measured: dict[str, tuple[float, float]]  # by ratio: its value and error
     predicted: dict[str, tuple[float, float, float]]  # the 2.5, 50 and 97.5 percentiles over smooth models
-    proposed_shear: tuple[float, float] | None
+    proposed_shear: tuple[float, float] | None  # for the paper's galaxy, if the lens gives no range
     mistakes: list[str]
 
 
 class _SmoothModels:
+    """`solved` numbers rows in proportion to their weights, so that they count alike."""
+
     def __init__(self, lens: Lens, rows: int = _ROWS) -> None:
         self.simulator, self.measurement = smooth_simulator(lens), Measurement(lens)
         self.columns = self.simulator.columns(range(rows))
-        self.solved = np.flatnonzero(self.columns["solved"])
+        self.solved = evenly_weighted(self.columns["log_weight"], rows)
         self.log_mu = log_magnifications(self.columns, lens)[self.solved]
 
     def fits(self, order: tuple[int, ...] = (0, 1, 2, 3)) -> np.ndarray:
@@ -46,59 +50,32 @@ class _SmoothModels:
         return log_fits(self.measurement, self.log_mu[:, order])
 
     def evidence(self, order: tuple[int, ...] = (0, 1, 2, 3)) -> float:
-        return (
-            float(logsumexp(self.fits(order)) - np.log(len(self.columns["row"])))
-            if len(self.solved)
-            else -np.inf
-        )
+        return float(logsumexp(self.fits(order)) - np.log(len(self.solved)))
 
-
-def _likely_shear(lens: Lens) -> tuple[float, float] | None:
-    """Where there are exact solutions with a galaxy that is not very flat."""
-    columns = _SmoothModels(lens.model_copy(update={"shear": _ANY_SHEAR})).columns
-    exact = columns["outcome"] == 0
-    if exact.sum() < 20:
-        return None
-    ellipticity = np.hypot(columns["e1"], columns["e2"])[exact]
-    limit = max((1 - _FLATTEST_LIKELY_GALAXY) / (1 + _FLATTEST_LIKELY_GALAXY), np.percentile(ellipticity, 30))
-    low, high = np.percentile(columns["shear"][exact][ellipticity <= limit], [2, 98])
-    return float(np.floor(100 * low) / 100), float(np.ceil(100 * high) / 100)
+    def likely_shear(self) -> tuple[float, float]:
+        low, high = np.percentile(self.columns["shear"][self.solved], [1, 99])
+        return float(np.floor(100 * low) / 100), float(np.ceil(100 * high) / 100)
 
 
 def check_lens(lens: LensSource) -> LensCheck:
     """Fit smooth models across the lens's priors, and compare their flux ratios with the measured ones."""
     lens = load_lens(lens)
-    needs_shear = lens.shear is None and lens.macromodel.axis_ratio is None
-    proposed = _likely_shear(lens) if needs_shear else None
-    tried = lens.model_copy(update={"shear": proposed or _ANY_SHEAR}) if needs_shear else lens
-    models, (reference, *others) = _SmoothModels(tried), lens.photometry.labels
-    names, ratios = [f"{label}/{reference}" for label in others], models.measurement.ratios
-    measured = dict(
-        zip(names, zip(ratios.tolist(), (ratios * models.measurement.relative_ratio_errors).tolist()))
-    )
-    mistakes, solved_fraction = (
-        [*_faults(lens, models), *_swapped_images(tried, models), *_mirrored_satellites(tried, models)],
-        len(models.solved) / _ROWS,
-    )
-    if solved_fraction < 0.2:
-        better = _likely_shear(lens) if lens.shear else None
-        advice = (
-            f"Try shear = {list(better)}."
-            if better and better != lens.shear
-            else "Check the images and priors."
-        )
-        mistakes.append(
-            f"Only {solved_fraction:.0%} of smooth models reproduce the image positions. {advice}"
-        )
-    if not len(models.solved):
-        return LensCheck(lens, 0.0, None, measured, {}, proposed, mistakes)
-
+    measurement, (reference, *others) = Measurement(lens), lens.photometry.labels
+    names, ratios = [f"{label}/{reference}" for label in others], measurement.ratios
+    measured = dict(zip(names, zip(ratios.tolist(), (ratios * measurement.relative_ratio_errors).tolist())))
+    try:
+        models = _SmoothModels(lens)
+    except NoGalaxyError as error:
+        return LensCheck(lens, 0.0, None, measured, {}, None, [str(error), *_strained_shear(lens, None)])
+    mistakes = [
+        *_faults(lens, models),
+        *_swapped_images(lens, models),
+        *_mirrored_satellites(lens, models),
+        *_strained_shear(lens, models),
+    ]
+    solved_fraction = float(models.columns["solved"].mean())
+    proposed = None if lens.shear or lens.paper else models.likely_shear()
     best = realization(models.simulator, int(models.solved[models.fits().argmax()]))
-    centre = np.median([models.columns[f"center_{axis}"][models.solved] for axis in "xy"], axis=1)
-    if np.hypot(*(centre - best.draw["centre"])) > 0.4 * lens.einstein_radius:
-        mistakes.append(
-            f"The galaxy comes out at ({centre[0]:.2f}, {centre[1]:.2f}). Are the positions relative to it?"
-        )
     spread = np.percentile(np.exp(models.measurement.log_ratios(models.log_mu)), [2.5, 50, 97.5], axis=0)
     return LensCheck(
         lens,
@@ -118,15 +95,33 @@ def refuse_faulty(lens: Lens) -> None:
 
 
 def _faults(lens: Lens, models: _SmoothModels) -> list[str]:
-    if not len(models.solved):
-        return []
     found, fitted = [misreading(lens, models.log_mu)], np.median(models.columns["theta_e"][models.solved])
     if lens.einstein_radius < _NARROWEST_CONE * fitted:
         found.append(
             f"einstein_radius: is {lens.einstein_radius:g}, but the images give {fitted:.2f} arcsec. It sizes the "
             "cone of halos, which would miss many of those near the images. Leave it out."
         )
+    centre = lens.centre
+    x, y = (np.median(models.columns[f"center_{axis}"][models.solved]) for axis in "xy")
+    if np.hypot(x - centre.x, y - centre.y) > _FARTHEST_CENTRE * centre.sd:
+        found.append(
+            f"macromodel.centre: the images put the galaxy near ({x:.2f}, {y:.2f}), and its prior is ({centre.x:g}, "
+            f"{centre.y:g}) ± {centre.sd:g}. Are the positions relative to it? If not, give centre = {{ x, y, sd }}."
+        )
     return [fault for fault in found if fault]
+
+
+def _strained_shear(lens: Lens, models: _SmoothModels | None) -> list[str]:
+    if lens.shear is None:
+        return []
+    try:
+        low, high = _SmoothModels(lens.model_copy(update={"shear": None}), _QUICK_ROWS).likely_shear()
+    except NoGalaxyError:
+        return []
+    advice = (
+        f"shear: the images ask for {low:g} to {high:g}, and the lens gives {list(lens.shear)}. Leave it out."
+    )
+    return [advice] if models is None or lens.shear[0] > high or lens.shear[1] < low else []
 
 
 def _swapped_images(lens: Lens, models: _SmoothModels) -> list[str]:
@@ -150,9 +145,10 @@ def _mirrored_satellites(lens: Lens, models: _SmoothModels) -> list[str]:
         for axes, (x, y) in _MIRRORS.items():
             mirrored = satellite.model_copy(update={"x": x * satellite.x, "y": y * satellite.y})
             satellites = [*lens.satellites[:i], mirrored, *lens.satellites[i + 1 :]]
-            evidence[axes] = _SmoothModels(lens.model_copy(update={"satellites": satellites})).evidence()
-        axes = max(evidence, key=evidence.__getitem__)
-        if evidence[axes] > max(models.evidence() + _DECISIVE / 2, -2 * _DECISIVE):
+            with suppress(NoGalaxyError):
+                evidence[axes] = _SmoothModels(lens.model_copy(update={"satellites": satellites})).evidence()
+        axes = max(evidence, key=evidence.__getitem__, default="")
+        if axes and evidence[axes] > max(models.evidence() + _DECISIVE / 2, -2 * _DECISIVE):
             found.append(
                 f"Is satellite {i + 1} mirrored? Smooth models fit far better with the sign of its {axes} changed."
             )

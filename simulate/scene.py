@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 
 from quadpk.lenses.lens import MAX_SOURCE_REDSHIFT
-from quadpk.simulate.kernel.constants import MASS_NODES_MSUN, MAX_SATELLITES
+from quadpk.simulate.kernel.constants import MAX_SATELLITES
 from quadpk.simulate.kernel.entry import Scene
 from quadpk.simulate.kernel.flux.beam import DEFLECTOR, IMAGE, MAX_DEFLECTORS
 from quadpk.simulate.kernel.flux.quadrature import BATCH, FRAME, MAX_TILES
 from quadpk.simulate.kernel.halos import drawn, tnfw
 from quadpk.simulate.kernel.halos.abundance import GROUP
 from quadpk.simulate.kernel.halos.subhalos import INFALL_KNOTS
-from quadpk.simulate.kernel.interface import MACROMODEL
+from quadpk.simulate.kernel.interface import MACROMODEL, NODES
 from quadpk.simulate.kernel.simd.lanes import WIDTH
 from quadpk.simulate.kernel.simd.randomness import STREAM
 from quadpk.simulate.kernel.tracing import rays
@@ -42,7 +42,7 @@ def new_scene(halo_capacity: int) -> Scene:
         bundle=_aligned(rays.BUNDLE_SIZE, np.float64),
         groups=_aligned(planes, GROUP),
         streams=_aligned(1, STREAM),
-        infall_quartic=np.zeros((INFALL_KNOTS, len(MASS_NODES_MSUN)), np.float32),
+        infall_quartic=np.zeros((INFALL_KNOTS, NODES), np.float32),
         fit=_aligned(1, FIT),
         models=np.zeros((3, len(MACROMODEL))),
         smooth_stretches=np.zeros((4, 2)),

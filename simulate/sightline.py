@@ -47,4 +47,4 @@ class Sightline:
         rows = row if isinstance(row, np.ndarray) else range(row, row + 1)
         columns, (draw,), (result,), scene = run_batch(priors, distances, rows, keeps_drawn=True)
         values = {name: float(column[0]) for name, column in columns.items()}
-        return cls(lens, values, draw, result, *read_halos(scene, lens.z_source, result))
+        return cls(lens, values, draw, result, *read_halos(scene, draw, result))

@@ -7,12 +7,12 @@ from quadpk.banks.bank import MAGNIFICATIONS
 from quadpk.lenses.lens import Lens
 from quadpk.models.halo_model import HaloModel
 from quadpk.physics import Physics
-from quadpk.simulate.draws.priors import Priors
 from quadpk.simulate.kernel.interface import Outcome
 from quadpk.theory.cosmology import PLANCK18
 
 from .batch import Batch, run_batch
 from .distances import distance_table
+from .line_search import priors_of
 from .satellites import with_true_satellites
 
 
@@ -20,9 +20,9 @@ class Simulator:
     """Safe to share between threads: the kernel releases the GIL, and each thread has its own memory."""
 
     def __init__(self, lens: Lens, physics: Physics, model: HaloModel | None = None) -> None:
-        self.lens = lens
+        self.lens = lens = lens.under(physics.galaxy)
         self.model = model or physics.halos()
-        self.priors = Priors(with_true_satellites(lens), physics, self.model)
+        self.priors = priors_of(with_true_satellites(lens, physics.galaxy), physics, self.model)
         self.distances = distance_table(PLANCK18, lens.z_source)
 
     def run(self, rows: range | np.ndarray, given: Columns | None = None) -> Batch:

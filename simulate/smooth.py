@@ -15,5 +15,7 @@ def smooth_simulator(lens: Lens) -> Simulator:
 def refuse_names_of_columns(model: HaloModel, lens: Lens) -> None:
     """A halo parameter would replace, or be replaced by, any other column of the same name."""
     simulator = smooth_simulator(lens)
-    taken = simulator.columns(range(1)).keys() - {*simulator.model.parameters, *simulator.model.nuisances}
+    taken = simulator.columns(range(1)).keys() - {*simulator.model.parameters, *simulator.model.nuisances} | {
+        "host_concentration"
+    }
     refuse_taken(model.name, [*model.parameters, *model.nuisances], taken, f"a column of {lens.name}'s bank")

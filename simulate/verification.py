@@ -11,6 +11,7 @@ from quadpk.banks.bank import MAGNIFICATIONS, Bank, open_banks
 from quadpk.errors import QuadpkError
 from quadpk.progress import progress_bars
 from quadpk.simulate.kernel.tracing.solve import EXACT_SCATTER_ARCSEC
+from quadpk.simulate.kernel.tracing.unknowns import Held
 from quadpk.simulate.reference.fine_grid import fine_grid, magnifications
 from quadpk.simulate.reference.twin import Reference, galaxy_centre
 
@@ -38,6 +39,8 @@ def brute_force_solves(row: Realization) -> bool:
         if fits[-1][1] < EXACT_SCATTER_ARCSEC:
             break
     best, scatter = min(fits, key=lambda fit: fit[1])
+    if row.draw["held"] == Held.ALONG_LINE:
+        return scatter < EXACT_SCATTER_ARCSEC
     centred = abs(galaxy_centre(best) - complex(*row.draw["centre"])) <= row.draw["centre_within"]
     return bool(centred and (scatter < EXACT_SCATTER_ARCSEC or reference.true_images(best)[2]))
 

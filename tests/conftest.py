@@ -65,6 +65,11 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.xdist_group(shared[0]))
 
 
+def default_physics(**settings):
+    """What users get. `Physics()` itself has the paper's galaxy and subhalos."""
+    return quadpk.SimulateSettings(**settings).physics
+
+
 def changed(lens, **fields):
     """A shipped lens with some fields replaced."""
     return quadpk.Lens.checked({**quadpk.load_lens(lens).fields(), **fields}, "test")

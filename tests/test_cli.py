@@ -52,7 +52,20 @@ def test_every_public_name_loads_and_is_documented():
 
 def test_map_prints_json():
     mapped = json.loads(
-        command("map", "--n-s", 0.9645, "--a-run", 0.06, "--b-run", 0.005, "--pivot", 0.05, "--json").stdout
+        command(
+            "map",
+            "--n-s",
+            0.9645,
+            "--a-run",
+            0.06,
+            "--b-run",
+            0.005,
+            "--pivot",
+            0.05,
+            "--preset",
+            "paper",
+            "--json",
+        ).stdout
     )
     assert mapped == pytest.approx(
         {"delta_los": 1.719, "beta": 4.46, "log10_c8": 2.461, "delta_alpha": -0.0236}, rel=0.07

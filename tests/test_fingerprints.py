@@ -76,7 +76,11 @@ def test_every_field_of_a_lens(name):
     lens, seen = load_lens(name), set()
     bank, emulator = replace(BANK, lens=lens), replace(EMULATOR, lens=lens)
     for path, other in variations(lens):
-        is_simulated = path[0] != "photometry" and not COMMENTARY & set(path)
+        if path[0] == "paper":  # the galaxy that uses it records what it stands for
+            assert (
+                other.under("gilman2022").simulated_differences(lens.under("gilman2022")) or not lens.paper
+            ), path
+        is_simulated = path[0] not in ("photometry", "paper") and not COMMENTARY & set(path)
         assert (replace(bank, lens=other).fingerprint != bank.fingerprint) == is_simulated, path
         assert bool(lens.simulated_differences(other)) == is_simulated, path
         assert replace(emulator, lens=other).fingerprint != emulator.fingerprint, path
@@ -182,6 +186,7 @@ def test_every_setting_of_a_simulation_changes_its_rows_or_is_refused(halo_model
     changes += [{"theory": {"pivot": 0.5}}, {"fixed": {"gamma": 2.0}}, {"seed": 1}, {"preset": "paper"}]
     changes += [{"proposal": name} for name in ("lean", "deep", "other")]
     changes += [{"concentration_law": "paper"}, {"position_tolerance": "paper"}]
+    changes += [{"galaxy": "gilman2022"}, {"subhalos": "gilman2022"}]
     where_and_how_many = {"realizations", "effective_rows", "workers", "scheduler", "shard"}
     assert {*where_and_how_many, "halo_model"}.union(*changes) == set(SimulateSettings.model_fields)
     usual_physics, usual = drawn()

@@ -35,8 +35,12 @@ def test_a_run_with_no_number_of_rows_extends_and_anneals_until_it_passes(tmp_pa
 def test_warm_dark_matter_is_inferred_as_its_rows_say(tmp_path, capsys):
     assert in_process("run", "--halo-model", "wdm", "--lens", "B1422", "-n", 30_000, "--out", tmp_path) == 0
     result, (bank,) = quadpk.Result.open(tmp_path), quadpk.open_banks(tmp_path)
-    rows, prior = bank.read(), stats.lognorm(0.2 * np.log(10), scale=0.05)
-    weights = best_weights(bank) * prior.pdf(rows["sigma_sub"])
+    rows, prior = bank.read(), stats.lognorm(0.25 * np.log(10), scale=0.05)
+    weights = (
+        best_weights(bank)
+        * prior.pdf(rows["sigma_sub"])
+        * stats.norm(0, 0.04).pdf(rows["concentration_offset"])
+    )
     assert (result.headline["name"], result.log10_power) == ("log10_half_mode_mass", {})
     below = [
         weights @ (rows["log10_half_mode_mass"] < result.headline[p]) / weights.sum()

@@ -44,7 +44,7 @@ def test_edited_fluxes_are_trained_on_and_never_lost(folder):
             in_process("infer", folder, *options)
     in_process("train", folder, "--run", "run.toml")
     (after,) = load_emulators(folder)
-    assert after.lens == quadpk.load_lens("lens.toml")
+    assert after.lens == quadpk.load_lens("lens.toml").under("gilman2022")
     assert after.log_likelihood(LCDM) < before.log_likelihood(LCDM) - 0.3
 
     stored = folder / "banks" / "PG1115" / "_lens.json"
@@ -63,7 +63,7 @@ def test_fluxes_that_are_refused_replace_nothing(folder):
     edit(folder.parent / "lens.toml", "0.93", "93")
     with pytest.raises(QuadpkError, match="no simulation comes near"):
         in_process("train", folder, "--run", "run.toml")
-    assert load_emulators(folder)[0].lens == quadpk.load_lens("PG1115")
+    assert load_emulators(folder)[0].lens.photometry == quadpk.load_lens("PG1115").photometry
 
 
 @pytest.mark.parametrize("command", ["train", "infer", "calibrate", "forecast"])
@@ -81,9 +81,12 @@ def test_an_edited_redshift_or_another_samples_lens_is_refused(folder, command):
     [
         ("[simulate]\nfixed = { gamma = 2.5 }", "simulate.fixed"),
         ('[simulate]\nconcentration_law = "paper"', "simulate.concentration_law"),
-        ('[simulate]\nposition_tolerance = "paper"', "simulate.position_tolerance"),
+        (
+            '[simulate]\ngalaxy = "gilman2022"\nposition_tolerance = "paper"',
+            "simulate.(galaxy|position_tolerance)",
+        ),
         ('[simulate]\nhalo_model = "bump"', "simulate.halo_model"),
-        ('[simulate]\nproposal = "lean"', "simulate.proposal"),
+        ('[simulate]\nproposal = "deep"', "simulate.proposal"),
         ("[simulate]\nseed = 4", "simulate.seed"),
         ("[simulate]\nrealizations = 400000", "simulate.realizations"),
         ('[train]\nemulator = "kde"', "train.emulator"),
@@ -100,9 +103,7 @@ def test_a_setting_of_an_earlier_stage_must_be_what_was_made(folder, source, tex
             in_process("train", source, "--run", folder / "other.toml")
 
 
-@pytest.mark.parametrize(
-    "file", ["gilman2022", "gilman2022-B1422", "gilman2022-paper", "jwst", "jwst-PSJ0147"]
-)
+@pytest.mark.parametrize("file", ["gilman2022", "gilman2022-paper", "jwst"])
 def test_the_run_file_that_made_emulators_is_accepted(file):
     assert chosen_emulators(None, load_run(ROOT / "runs" / f"{file}.toml"), None)
 

@@ -21,9 +21,12 @@ from quadpk.banks.bank import MAGNIFICATIONS, SIMULATOR_VERSION
 from quadpk.emulator.store import load_emulator, save_emulator
 from quadpk.emulator.training.checkpoint import Checkpoint
 from quadpk.inference.analyses.figures import calibration_figure, forecast_figure
+from quadpk.inference.posterior.integral import Integral
+from quadpk.inference.sampled_model import SampledModel
 
 STORED = Path(__file__).parent / "stored"
 VERSION_1 = STORED / "1"
+FIRST_PHYSICS = {"galaxy": "gilman2022", "subhalos": "gilman2022"}
 FAMILY = Family("mine", {"tilt": (-0.5, 0.5)}, lambda values, k: values["tilt"] * np.log1p(k / 5))
 
 
@@ -34,26 +37,49 @@ def test_bank_and_its_annealed_weights():
     assert best_weights(bank).mean() == pytest.approx(65.70561008576146)
 
 
-def test_a_seed_gives_the_stored_rows():
-    """When the simulator's version rises, this needs new banks of a lens of each sample beside the old."""
-    banks = [bank for folder in STORED.glob("*/seeds") for bank in open_banks(folder)]
-    current = [bank for bank in banks if bank.simulator_version == SIMULATOR_VERSION]
-    assert {bank.lens.name for bank in current} == {"PSJ1606", "J0248"}
-    for bank in current:
-        stored = bank.read()
-        assert stored["solved"].sum() >= 3
-        rebuilt = [rebuild_row(bank, row) for row in range(8)]
-        expected = np.column_stack([stored[name] for name in MAGNIFICATIONS])
-        assert_allclose(
-            [row.magnifications for row in rebuilt], expected, rtol=2e-3
-        )  # processors round differently
-        assert [row.result["halo_count"] for row in rebuilt] == stored["halo_count"].tolist()
+@pytest.mark.parametrize("folder", ["1/seeds/banks/PSJ1606", "2/seeds/banks/PSJ1606", "2/seeds/banks/J0248"])
+def test_a_seed_gives_the_stored_rows(folder):
+    """When the simulator's version rises, this needs new banks of each galaxy beside the old."""
+    bank = quadpk.Bank.open(STORED / folder)
+    stored, rebuilt = bank.read(), [rebuild_row(bank, row) for row in range(8)]
+    assert bank.simulator_version == SIMULATOR_VERSION
+    assert stored["solved"].sum() >= 3
+    expected = np.column_stack([stored[name] for name in MAGNIFICATIONS])
+    assert_allclose(
+        [row.magnifications for row in rebuilt], expected, rtol=2e-3
+    )  # processors round differently
+    assert [row.result["halo_count"] for row in rebuilt] == stored["halo_count"].tolist()
+
+
+def test_a_bank_that_was_solved_from_one_start_opens_but_cannot_be_extended(tmp_path):
+    folder = shutil.copytree(VERSION_1 / "seeds", tmp_path / "old")
+    (bank,) = open_banks(folder, ["J0248"])
+    assert (len(bank.read()["mu_1"]), bank.physics.galaxy, bank.physics.subhalos) == (
+        8,
+        "gilman2022",
+        "gilman2022",
+    )
+    for settings, message in (
+        ({}, "made with galaxy = gilman2022"),
+        (FIRST_PHYSICS, "one start cannot be extended"),
+    ):
+        with pytest.raises(quadpk.QuadpkError, match=message):
+            quadpk.simulate_banks(folder, [bank.lens], SimulateSettings(realizations=12, **settings))
+
+
+def test_its_emulators_are_read_with_the_physics_that_made_them():
+    emulators = load_emulators(VERSION_1)
+    model, stored = SampledModel.of(emulators), Result.open(VERSION_1)
+    assert (model.settings.halo_theory, model.lcdm_halos) == ("gilman2022", None)
+    assert list(model.priors) == list(stored.summary["settings"]["priors"])
+    found = Integral.over_prior(model, quadpk.JointLikelihood(emulators)).reported()
+    assert found == pytest.approx(stored.log10_power["25"], abs=0.01)
 
 
 @pytest.mark.parametrize(("folder", "model"), [("wdm", "wdm"), ("family", FAMILY)])
 def test_banks_of_other_halo_models_can_be_extended(tmp_path, folder, model):
     (old,) = open_banks(shutil.copytree(VERSION_1 / folder, tmp_path / "old"))
-    before, settings = old.read(), SimulateSettings(halo_model=model, realizations=12)
+    before, settings = old.read(), SimulateSettings(halo_model=model, realizations=12, **FIRST_PHYSICS)
     assert quadpk.simulate_banks(tmp_path / "old", ["WGD2038"], settings) == open_banks(tmp_path / "old")
     (new,) = quadpk.simulate_banks(tmp_path / "new", ["WGD2038"], settings)
     assert list(old.read()) == list(new.read())

@@ -18,6 +18,7 @@ _LEARNING_RATE = 1e-2
 _WARM_UP_SHARE = 0.05
 _WEIGHT_DECAY_ROWS = 3000.0  # decay is a prior, so it fades as the bank grows
 _SURVEYED_ROWS = 500_000  # enough for means and percentiles
+_NEVER = -30.0  # in ln(odds)
 _ADAM_STATE = ("step", "exp_avg", "exp_avg_sq")
 
 
@@ -32,11 +33,17 @@ def _learning_rate(progress: float) -> float:
 
 
 def fit_density(
-    unit: np.ndarray, solved: np.ndarray, log_mu: np.ndarray, seed: int, checkpoint: Checkpoint | None = None
+    unit: np.ndarray,
+    solved: np.ndarray,
+    log_mu: np.ndarray,
+    seed: int,
+    checkpoint: Checkpoint | None = None,
+    shares: np.ndarray | None = None,
 ) -> Network:
     """By maximum likelihood over every row, in shuffled order. `unit` is (row, parameter), scaled to 0 … 1.
 
-    The density is conditional on the parameters, so how they were proposed does not bias it.
+    The density is conditional on the parameters, so how they were proposed does not bias it. With
+    `shares`, rows are taken in proportion to those.
     """
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     log_ratios, some = log_mu[:, 1:] - log_mu[:, :1], slice(_SURVEYED_ROWS)
@@ -78,8 +85,14 @@ def fit_density(
     for name, x in learned.items() if saved else ():
         optimiser.state[x] = {key: tensor(saved[f"{name}.{key}"]) for key in _ADAM_STATE}
 
+    cumulative = None if shares is None else np.cumsum(shares) / shares.sum()
     for step in range(int(saved.get("bias_0.step", 0)), steps):
-        chosen = np.random.default_rng([seed, step, 1]).integers(len(unit), size=(MEMBERS, _BATCH))
+        rng, size = np.random.default_rng([seed, step, 1]), (MEMBERS, _BATCH)
+        chosen = (
+            rng.integers(len(unit), size=size)
+            if cumulative is None
+            else np.searchsorted(cumulative[:-1], rng.random(size))
+        )
         batch = table[torch.from_numpy(chosen).to(device)].mT.contiguous()
         model = mixture(torch, network, batch[:, 4:])
         optimiser.zero_grad()
@@ -112,7 +125,7 @@ def _initial_weights(
     fields = weights[f"bias_{len(HIDDEN)}"].reshape(MEMBERS, FIELDS, COMPONENTS)
     fields[:, 1:4] = rng.choice(standard_ratios, (MEMBERS, COMPONENTS)).mT
     fields[:, 4:7] = np.log(np.outer(scale, np.geomspace(0.3, 4, COMPONENTS)))
-    unsolved_odds = np.log((1.001 - solved_share) / solved_share)
+    unsolved_odds = np.log((1.001 - solved_share) / solved_share) if solved_share < 1 else _NEVER
     return weights | {
         "unsolved_weight": np.zeros((MEMBERS, 1, HIDDEN[-1])),
         "unsolved_bias": np.full((MEMBERS, 1, 1), unsolved_odds),

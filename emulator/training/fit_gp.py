@@ -78,14 +78,16 @@ def fit_gp(
     seed: int,
     log_guess: Callable[[np.ndarray], np.ndarray] | None = None,
     uniform_draws: int | None = None,
+    shares: np.ndarray | None = None,
 ) -> Process:
     """ln(mean weight), less `log_guess` if there is one. `amplitude` is how much that is expected to vary.
 
     With `uniform_draws`, the rows are those kept from that many, and the rest had no weight.
+    Each row counts `shares` times in the mean's denominator.
     """
     rng, cell_count = np.random.default_rng(seed), min(CELLS, len(unit) // 20)
     summed = rng.permutation(len(unit))[:_SUMMED_ROWS]
-    counted = np.ones(len(unit))
+    counted = np.ones(len(unit)) if shares is None else shares
     if uniform_draws:  # fresh draws stand for all that were made, and the kept rows give only their weights
         summed, stand_ins = len(unit) + np.arange(_SUMMED_ROWS), rng.random((_SUMMED_ROWS, unit.shape[1]))
         unit, weights = np.vstack([unit, stand_ins]), np.pad(weights, (0, _SUMMED_ROWS))

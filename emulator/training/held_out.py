@@ -36,6 +36,12 @@ def _classifier_accuracy(unit: np.ndarray, simulated: np.ndarray, emulated: np.n
     return float(classifier.fit(train, np.arange(len(train)) % 2).score(test, np.arange(len(test)) % 2))
 
 
+def _of_equal_weight(shares: np.ndarray, seed: int) -> np.ndarray:
+    """By rejection, and none twice: the classifier would know a copy again. The heaviest 2% count as the rest."""
+    kept = np.random.default_rng(seed).random(len(shares)) * np.percentile(shares, 98) < shares
+    return np.flatnonzero(kept)[:_MOST_DENSITY_ROWS]
+
+
 def held_out_checks(
     emulator: Emulator, network: Network, held_out: Rows, dispersion: float
 ) -> dict[str, Any]:
@@ -45,13 +51,20 @@ def held_out_checks(
         emulator.log_likelihood(from_unit_box(emulator.parameters, held_out.unit)).astype(float)
     )
     for rows in np.array_split(np.argsort(predicted), _WEIGHT_BINS):
-        expected, observed = predicted[rows].mean(), held_out.weights[rows].mean()
+        shares = held_out.shares[rows]
+        expected, observed = (
+            predicted[rows] @ shares / shares.sum(),
+            held_out.weights[rows].sum() / shares.sum(),
+        )
         noise = np.sqrt(
             dispersion * (expected + dispersion / len(rows)) / len(rows)
         )  # Poisson, of at least one row
         bins.append(WeightBin(predicted=expected, observed=observed, noise=noise))
 
-    rng, (unit, solved, log_mu, *_) = np.random.default_rng(seed), held_out.take(slice(_MOST_DENSITY_ROWS))
+    rng, (unit, solved, log_mu, *_) = (
+        np.random.default_rng(seed),
+        held_out.take(_of_equal_weight(held_out.shares, seed)),
+    )
     log_ratios = density.squash(log_mu[:, 1:] - log_mu[:, :1], network.ratio_centre)
     informed, blind = (
         _mean_log_density(network, x, solved, log_ratios) for x in (unit, rng.permutation(unit))

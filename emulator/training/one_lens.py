@@ -15,10 +15,12 @@ from quadpk.emulator.kinds.error_quadrature import error_nodes
 from quadpk.emulator.kinds.mean_weight import log_mean_weight
 from quadpk.emulator.kinds.parts import Fit, Network
 from quadpk.emulator.likelihood import Emulator, over_rows
-from quadpk.emulator.validation import Validation
+from quadpk.emulator.outliers import odds_if_outliers
+from quadpk.emulator.validation import Validation, galaxy_weight_checks
 from quadpk.errors import QuadpkError
 from quadpk.lenses.measurement import Measurement, effective_sample_size
 from quadpk.lenses.misreadings import misreading
+from quadpk.lenses.weights import evenly_weighted
 from quadpk.settings import TrainSettings
 
 from .checkpoint import Checkpoint
@@ -54,9 +56,9 @@ def fit_emulator(
             f"{bank.folder}: holds only rows near the measured ratios, and a neural density of those would be "
             "wrong. Train it with `--emulator gp` or `--emulator kde`."
         )
-    rows, drawn, effective_rows_before, annealed = load_rows(bank, settings, columns)
+    rows, drawn, effective_rows_before, annealed, is_weighted = load_rows(bank, settings, columns)
     measurement = Measurement(bank.lens)
-    if (solved := rows.solved.sum()) < MIN_SOLVED_ROWS:
+    if (solved := (rows.solved & (rows.shares > 0)).sum()) < MIN_SOLVED_ROWS:
         raise QuadpkError(
             f"{bank.folder}: has {solved} solved rows{' within train.priors' * bool(settings.priors.given)}, "
             f"and training needs {MIN_SOLVED_ROWS}. Simulate more."
@@ -68,6 +70,8 @@ def fit_emulator(
         effective_rows_before_narrowing=effective_rows_before,
         effective_rows_before_annealing=annealed.effective_rows_before if annealed else None,
         annealing_passes=annealed.passes if annealed else 0,
+        outlier_odds=None if columns else odds_if_outliers(bank),
+        **(galaxy_weight_checks(rows.shares) if is_weighted else {}),
     )
     _check_reach(bank, rows)
     emulator = Emulator(
@@ -89,7 +93,15 @@ def fit_emulator(
         np.arange(len(rows.solved)), test_size=held_out_count, random_state=settings.seed
     )
     rows, held_out = map(rows.take, split)
-    network = earlier or fit_density(rows.unit, rows.solved, rows.log_mu, settings.seed, checkpoint)
+    taught = rows.take(rows.shares > 0)
+    network = earlier or fit_density(
+        taught.unit,
+        taught.solved,
+        taught.log_mu,
+        settings.seed,
+        checkpoint,
+        taught.shares if is_weighted else None,
+    )
     fit, tolerance = _fit_at_observed(replace(emulator, fit=Fit(network, error_nodes(measurement))), rows)
     if checkpoint:
         checkpoint.end_if_stopped()
@@ -107,28 +119,32 @@ def _fit_at_observed(emulator: Emulator, rows: Rows, drawn: int | None = None) -
     """
     seed, fit = emulator.training.seed, emulator.fit
     if emulator.kind == "gp":
-        process = fit_gp(rows.unit, rows.weights, _GP_AMPLITUDE, seed, uniform_draws=drawn)
+        process = fit_gp(
+            rows.unit, rows.weights, _GP_AMPLITUDE, seed, uniform_draws=drawn, shares=rows.shares
+        )
         return fit._replace(process=_single(process)), None
     if emulator.kind == "neural":
         log_guess = partial(over_rows, log_mean_weight, (), (fit.network, fit.nodes))
-        process = fit_gp(rows.unit, rows.weights, _CORRECTION_AMPLITUDE, seed, log_guess)
+        process = fit_gp(rows.unit, rows.weights, _CORRECTION_AMPLITUDE, seed, log_guess, shares=rows.shares)
         return fit._replace(process=_single(process)), None
     importance, drawn = kde.importance_weights(rows.log_proposal), drawn or len(rows.solved)
     times_kept, tolerance = kde.accept(
-        Measurement(emulator.lens), rows.log_mu, rows.solved, importance, seed, drawn
+        Measurement(emulator.lens), rows.log_mu, rows.solved, importance * rows.shares, seed, drawn
     )
     if emulator.physics.imported and times_kept.sum() > kde.NOISE_DRAWS * len(times_kept) / 4:
         raise QuadpkError(
             f"{emulator.lens.name}: the KDE would keep rows that the bank's own tolerance left out."
         )
-    smoothed = kde.smooth(rows.unit, times_kept * importance)
+    smoothed = kde.smooth(rows.unit, times_kept * importance * rows.shares)
     return fit._replace(
         kde=_single(smoothed._replace(log_level=np.log(rows.weights @ importance / drawn)))
     ), tolerance
 
 
 def _check_reach(bank: Bank, rows: Rows) -> None:
-    fault = misreading(bank.lens, rows.log_mu[np.flatnonzero(rows.solved)[:_COMPARED_ROWS]])
+    with np.errstate(divide="ignore"):
+        compared = evenly_weighted(np.log(rows.solved * rows.shares), _COMPARED_ROWS)
+    fault = misreading(bank.lens, rows.log_mu[compared])
     if fault or not (rows.weights**2).any():
         unreached = (
             "photometry: no simulation comes near the measured flux ratios. Check its labels and errors."

@@ -58,15 +58,22 @@ def calibrate(
         [lens.node_centres(lens.observe(log_mu[:, i], rng)) for i, lens in enumerate(mock_lenses)], 1
     )
 
-    def log_likelihood(node_centres: Array, halos: Array) -> Array:
+    log_outliers = np.zeros(observed.shape[:2], np.float32)
+    if model.lcdm_halos:
+        lcdm = to_unit_box(model.box, model.lcdm_halos)
+        log_outliers = np.column_stack(
+            [lens.log_outliers(observed[:, i], lcdm) for i, lens in enumerate(mock_lenses)]
+        )
+
+    def by_lens(node_centres: Array, halos: Array) -> Array:
         return jax.vmap(any_fluxes.log_likelihood, (0, 0, 0, None))(
             networks, nodes, node_centres, to_unit_box(model.box, halos)
-        ).sum()
+        )
 
     quantiles, statistics = sample_chains(
-        partial(model.numpyro_model, log_likelihood),
+        partial(model.numpyro_model, by_lens),
         len(model.sampled),
-        [(node_centres,) for node_centres in observed],
+        list(zip(log_outliers, observed)),
         warmup=_WARMUP,
         draws=_DRAWS,
         seed=seed,

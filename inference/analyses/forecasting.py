@@ -21,6 +21,7 @@ from quadpk.emulator.chunks import in_chunks
 from quadpk.emulator.kinds.density import draw_log_magnifications, mixture
 from quadpk.emulator.kinds.parts import ErrorNodes, Network
 from quadpk.emulator.likelihood import Emulator, to_unit_box
+from quadpk.emulator.outliers import mixed
 from quadpk.errors import QuadpkError, suggestion
 from quadpk.inference.posterior.integral import MOST_BATCHES
 from quadpk.inference.posterior.points import PriorPoints
@@ -28,7 +29,8 @@ from quadpk.inference.sampled_model import REPORTED_K_PER_MPC, SHOWN_K_PER_MPC, 
 from quadpk.inference.sources import Source, emulators_from
 from quadpk.interrupts import interruptible
 from quadpk.lenses.measurement import effective_sample_size
-from quadpk.models.spaces import NUISANCE_TERMS
+from quadpk.lenses.weights import OUTLIER_SCATTER
+from quadpk.models.spaces import NUISANCE_TERMS, OUTLIER_SHARE
 from quadpk.progress import progress_bars
 from quadpk.settings import MAX_LENSES, InferSettings
 from quadpk.theory.families import Values
@@ -42,7 +44,6 @@ _POINTS, _SURVEYS = 4096, 200
 # The pool's own noise shifts every survey alike, by √(lenses/mocks) of its half-width.
 _MOCKS_A_LENS, _FEWEST_MOCKS, _MOST_MOCKS = 20, 1200, 5000
 _ENOUGH_POINTS = 200  # effective ones in the typical survey; their error averages down over the surveys
-_LCDM_WITHIN = 1e-6  # in log10 P
 
 
 @interruptible()
@@ -73,7 +74,9 @@ def forecast(
     true_units = to_unit_box(model.box, true_halos).repeat(-(-mocks // len(emulators)), axis=0)
     with progress_bars(progress) as bars:
         for precision in bars.track(precisions, description="Forecasting"):
-            pool = _Pool(model, [_mock_likelihoods(e, precision, true_units, rng) for e in emulators], points)
+            pool = _Pool(
+                model, [_mock_likelihoods(e, precision, true_units, model, rng) for e in emulators], points
+            )
             rows += [
                 {"lenses": count, "precision": precision, **_expected(*pool.surveys(count, rng))}
                 for count in sorted(lens_counts)
@@ -96,7 +99,7 @@ def _truth(model: SampledModel, given: Mapping[str, float]) -> dict[str, np.ndar
     lcdm = model.values(np.full((1, len(model.sampled)), 0.5))
     lcdm |= {name: np.array([x], float) for name, x in space.lcdm.items() if name in model.sampled}
     unknown = [name for name in model.sampled if name not in (*given, *space.lcdm, *NUISANCE_TERMS)]
-    is_lcdm = model.family and abs(model.log10_power(lcdm, np.geomspace(0.1, 1e4, 500))).max() < _LCDM_WITHIN
+    is_lcdm = model.family and model.family.is_lcdm(lcdm)
     if unknown and not is_lcdm:
         raise QuadpkError(
             f"truth: {space.name} does not say which {unknown[0]} is ΛCDM's. Give --truth {unknown[0]}=VALUE."
@@ -115,21 +118,36 @@ def _given_solved(network: Network, nodes: ErrorNodes, node_centres: Array, unit
         log_solved = jax.nn.logsumexp(mixture(jnp, network, unit[:, None]).log_weight) - np.log(
             network.shape.members
         )
-        return (
-            jax.vmap(lambda centres: any_fluxes.log_likelihood(network, nodes, centres, unit))(node_centres)
-            - log_solved
-        )
+        return any_fluxes.of_each_observation(network, nodes, node_centres, unit) - log_solved
 
     return jax.lax.map(at, units)
 
 
 def _mock_likelihoods(
-    emulator: Emulator, precision: float | None, true_units: np.ndarray, rng: np.random.Generator
+    emulator: Emulator,
+    precision: float | None,
+    true_units: np.ndarray,
+    model: SampledModel,
+    rng: np.random.Generator,
 ) -> Callable[[np.ndarray], Array]:
     """This lens's share of the pool: from points in the unit box to (point, mock)."""
     lens = any_fluxes.MockLens(emulator, precision)
-    log_mu = draw_log_magnifications(lens.network, true_units, rng)
-    return partial(_given_solved, lens.network, lens.nodes, lens.node_centres(lens.observe(log_mu, rng)))
+    if not model.lcdm_halos:
+        log_mu = draw_log_magnifications(lens.network, true_units, rng)
+        return partial(_given_solved, lens.network, lens.nodes, lens.node_centres(lens.observe(log_mu, rng)))
+    share, lcdm = (
+        model.priors[OUTLIER_SHARE].quantile(np.array(0.5)),
+        to_unit_box(model.box, model.lcdm_halos),
+    )
+    is_outlier = rng.random((len(true_units), 1)) < share
+    log_mu = draw_log_magnifications(lens.network, np.where(is_outlier, lcdm, true_units), rng)
+    centres = lens.node_centres(
+        lens.observe(log_mu + is_outlier * rng.normal(0, OUTLIER_SCATTER, log_mu.shape), rng)
+    )
+    log_outliers = lens.log_outliers(centres, lcdm)
+    return lambda units: mixed(
+        np.asarray(_given_solved(lens.network, lens.nodes, centres, units)), log_outliers, np.float32(share)
+    )
 
 
 class _Pool:

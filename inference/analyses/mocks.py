@@ -1,6 +1,6 @@
 """Mock lens samples, from the simulator and never from an emulator."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import NamedTuple
@@ -12,6 +12,8 @@ from quadpk.emulator.likelihood import Emulator
 from quadpk.errors import QuadpkError
 from quadpk.inference.sampled_model import SampledModel
 from quadpk.lenses.measurement import log_magnifications
+from quadpk.lenses.weights import LOG_WEIGHT, OUTLIER_SCATTER
+from quadpk.models.spaces import OUTLIER_SHARE
 from quadpk.progress import progress_bars
 from quadpk.settings import MAX_REALIZATIONS, available_cores
 from quadpk.simulate.compiling import ensure_cached
@@ -19,6 +21,7 @@ from quadpk.simulate.simulator import Simulator
 
 _ROUND = 256  # truths drawn at once
 _MOST_TRIES_A_MOCK = 5000
+_CANDIDATES = 100  # weighted rows, of which a mock picks one
 
 
 class Mocks(NamedTuple):
@@ -30,7 +33,10 @@ class Mocks(NamedTuple):
 def simulate_mocks(
     model: SampledModel, emulators: Sequence[Emulator], count: int, progress: bool = False
 ) -> Mocks:
-    """Truths from the prior, each with one fresh realization of every lens. One unsolved lens discards them all."""
+    """Truths from the prior, each with one fresh realization of every lens.
+
+    With the paper's galaxy, one unsolved lens discards them all. With the weighted one, no truth is discarded.
+    """
     if any(emulator.training.priors.given for emulator in emulators):
         raise QuadpkError("These emulators have narrowed priors, which the simulator does not draw from.")
     for emulator in emulators:
@@ -40,6 +46,8 @@ def simulate_mocks(
             )
     physics = model.physics.model_copy(update={"seed": model.settings.seed})
     simulators = [Simulator(e.lens, physics, physics.halos(model.settings.model)) for e in emulators]
+    if physics.galaxy == "weighted":
+        return _weighted_mocks(model, simulators, count, progress)
     # Those that fail most often go first, since a failure ends the mock.
     order = np.argsort(
         [e.validation.solved_fraction if e.validation else 1 for e in emulators], kind="stable"
@@ -61,6 +69,50 @@ def simulate_mocks(
             bars.update(bar, completed=min(found, count))
     mocks = joined(rounds)
     return Mocks(mocks["quantiles"][:count], mocks["log_mu"][:count], int(mocks["number"][count - 1]) + 1)
+
+
+def _weighted_mocks(
+    model: SampledModel, simulators: Sequence[Simulator], count: int, progress: bool
+) -> Mocks:
+    quantiles = np.random.default_rng([model.settings.seed, 0]).random((count, len(model.sampled)))
+    values = model.values(quantiles)
+    halos, shares = model.halos_at_points(values)[0], values.get(OUTLIER_SHARE, np.zeros(count))
+
+    def mock(number: int) -> list[np.ndarray]:
+        rng, log_mu = np.random.default_rng([model.settings.seed, number, 1]), []
+        for simulator in simulators:
+            is_outlier = rng.random() < shares[number]
+            truth = (
+                model.lcdm_halos if is_outlier and model.lcdm_halos else dict(zip(model.box, halos[number]))
+            )
+            log_mu.append(
+                _picked(simulator, truth, number, rng) + is_outlier * rng.normal(0, OUTLIER_SCATTER, 4)
+            )
+        return log_mu
+
+    with ThreadPoolExecutor(available_cores()) as pool, progress_bars(progress) as bars:
+        try:
+            found = list(bars.track(pool.map(mock, range(count)), count, description="Simulating mocks"))
+        finally:
+            pool.shutdown(cancel_futures=True)
+    return Mocks(quantiles, np.array(found), count)
+
+
+def _picked(
+    simulator: Simulator, truth: Mapping[str, float], number: int, rng: np.random.Generator
+) -> np.ndarray:
+    """ln μ of one of the mock's own rows, in proportion to their weights."""
+    given, first = (
+        {name: np.full(_CANDIDATES, x) for name, x in truth.items()},
+        MAX_REALIZATIONS + number * _MOST_TRIES_A_MOCK,
+    )
+    for start in range(first, first + _MOST_TRIES_A_MOCK, _CANDIDATES):
+        columns = simulator.columns(range(start, start + _CANDIDATES), given)
+        if np.isfinite(columns[LOG_WEIGHT]).any():
+            return log_magnifications(columns, simulator.lens)[
+                np.argmax(columns[LOG_WEIGHT] + rng.gumbel(size=_CANDIDATES))
+            ]
+    raise QuadpkError(f"{simulator.lens.name}: none of {_MOST_TRIES_A_MOCK} rows has any weight at {truth}.")
 
 
 def _round(

@@ -3,25 +3,28 @@
 import logging
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import product
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from scipy.special import ndtr
 
 from quadpk.arrays import Array
 from quadpk.emulator.joint import JointLikelihood
+from quadpk.emulator.outliers import mixed
 from quadpk.errors import QuadpkError
 from quadpk.inference.q_s_route import MIDDLE
 from quadpk.inference.sampled_model import SampledModel
 from quadpk.inference.sources import Source, emulators_from
-from quadpk.models.spaces import OFFSETS
+from quadpk.models.distributions import Prior
+from quadpk.models.q_s import Q_S_BOX
+from quadpk.models.spaces import OUTLIER_SHARE
+from quadpk.result import NO_OUTLIERS
 from quadpk.settings import InferSettings
-from quadpk.theory.mapping import MAPPED
 from quadpk.theory.misfit import TOLERANCE_DEX
 from quadpk.theory.user_spectra import Spectrum, as_ratio, ratio_at
+
+from .nuisance_points import halo_term_points, outlier_share_points
 
 _log = logging.getLogger(__name__)
 
@@ -43,28 +46,20 @@ def notes_on(spectrum: Spectrum) -> list[str]:
 class _Evaluation(NamedTuple):
     total: Array
     by_lens: Array
+    modelled: Array  # each lens's probability of being no outlier
     halos: Array  # with the nuisance terms at their middle
     misfit_dex: Array
     held: Array  # whether each of the mapped parameters is, at any of the nuisances' values
 
 
 def _edge_notes(held: Array) -> list[str]:
-    names = " and ".join(name for name, is_held in zip(MAPPED, np.asarray(held)) if is_held)
+    names = " and ".join(name for name, is_held in zip(Q_S_BOX, np.asarray(held)) if is_held)
     note = f"The spectrum maps beyond the simulated box in {names}, so q_s is held at the edge there."
     return [f"{note} The direct route has no such edge."] if names else []
 
 
-def _quadrature(name: str) -> list[tuple[float, float]]:
-    """Quantiles and their weights."""
-    if name not in OFFSETS:
-        deviates, weights = np.polynomial.hermite_e.hermegauss(3)
-        return list(zip(ndtr(deviates), weights))
-    nodes, weights = np.polynomial.legendre.leggauss(3 if name == "slope_offset" else 2)
-    return list(zip((nodes + 1) / 2, weights))
-
-
 class SpectrumLikelihood:
-    """From q_s emulators, averaged over the offsets and Σ_sub, whose priors and theory are those of `settings`."""
+    """From q_s emulators, averaged over the nuisance terms, whose priors and theory are those of `settings`."""
 
     def __init__(
         self, source: Source = None, lenses: Iterable[str] = (), settings: InferSettings | None = None
@@ -81,9 +76,14 @@ class SpectrumLikelihood:
             model.route.k_per_mpc,
         )
         priors = {name: prior for name, prior in model.priors.items() if name not in model.family.parameters}
-        quantiles, weights = np.transpose(list(product(*map(_quadrature, priors))), (2, 1, 0))
-        self._nuisances = {name: prior.quantile(u) for (name, prior), u in zip(priors.items(), quantiles)}
-        self._log_weights = np.log(weights.prod(axis=0) / weights.prod(axis=0).sum())
+        share = priors.pop(OUTLIER_SHARE, Prior(fixed=0))
+        self._nuisances, self._log_weights = halo_term_points(priors)
+        (self._shares, self._log_share_weights), self._usual_share = (
+            outlier_share_points(share),
+            share.quantile(np.array(0.5)),
+        )
+        self._log_outliers = model.log_outliers(self._joint)
+        self._notes = [] if model.lcdm_halos else [NO_OUTLIERS]
         self._compiled = jax.jit(self._evaluate)
         self._lcdm = jax.tree.map(np.asarray, self._compiled(np.ones_like(self.k_per_mpc)))
         self._has_warned = False
@@ -91,9 +91,13 @@ class SpectrumLikelihood:
     def _evaluate(self, power_ratio: Array) -> _Evaluation:
         halos, held = self._route.halos(power_ratio, self._nuisances)
         by_lens = jax.vmap(self._joint.by_lens)(halos)
+        totals = mixed(by_lens, self._log_outliers, self._shares[:, None, None]).sum(axis=-1)
+        unmixed = jax.nn.logsumexp(by_lens.T + self._log_weights, axis=1)
+        alone = mixed(unmixed, self._log_outliers, self._usual_share)
         return _Evaluation(
-            jax.nn.logsumexp(by_lens.sum(axis=1) + self._log_weights),
-            jax.nn.logsumexp(by_lens.T + self._log_weights, axis=1),
+            jax.nn.logsumexp(totals + self._log_weights + self._log_share_weights[:, None]),
+            alone,
+            (1 - self._usual_share) * jnp.exp(unmixed - alone),
             self._route.halos(power_ratio, MIDDLE)[0],
             self._route.misfit_dex(power_ratio),
             held.any(axis=0),
@@ -129,7 +133,7 @@ class SpectrumLikelihood:
     def score(self, spectrum: Spectrum) -> Score:
         """Each lens's own figure averages over the nuisances alone, so they do not add up to the total exactly."""
         found = self._at(ratio_at(as_ratio(spectrum, "ratio"), self.k_per_mpc))
-        total, by_lens, halos, misfit, held = map(np.asarray, found)
+        total, by_lens, modelled, halos, misfit, held = map(np.asarray, found)
         if not misfit <= TOLERANCE_DEX:
             by = (
                 f"is {misfit:.2f} dex from theory, and the limit is {TOLERANCE_DEX}"
@@ -141,7 +145,9 @@ class SpectrumLikelihood:
                 "Take the direct route, with `quadpk score --direct` or `quadpk.score_directly`."
             )
         errors, names = (
-            self._joint.difference_errors(halos, self._lcdm.halos),
+            self._joint.sum_errors(
+                np.stack([halos, self._lcdm.halos]), np.array([[modelled, -self._lcdm.modelled]])
+            )[0],
             (e.lens.name for e in self._joint.emulators),
         )
         doubts = [f"{e.lens.name}: {x}." for e in self._joint.emulators for x in e.problems]
@@ -149,5 +155,5 @@ class SpectrumLikelihood:
             float(total - self._lcdm.total),
             float(np.linalg.norm(errors)),
             dict(zip(names, zip((by_lens - self._lcdm.by_lens).tolist(), errors.tolist()))),
-            notes_on(spectrum) + _edge_notes(held) + doubts,
+            notes_on(spectrum) + _edge_notes(held) + self._notes + doubts,
         )

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from scipy.special import softmax
 from quadpk.emulator.joint import JointLikelihood
 from quadpk.inference.sampled_model import REPORTED_K_PER_MPC, SHOWN_K_PER_MPC, SampledModel
 from quadpk.lenses.measurement import effective_sample_size
+from quadpk.models.spaces import OUTLIER_SHARE
 
 from .points import PriorPoints, percentile_error, percentiles
 
@@ -28,7 +30,18 @@ Wanted = tuple[np.ndarray, int]  # ln of weights, and how many of them should be
 class Integral:
     points: PriorPoints
     halos: np.ndarray  # (point, parameter)
-    log_likelihoods: np.ndarray  # (point, lens)
+    unmixed: np.ndarray  # (point, lens): ln L, before the outlier term
+    log_outliers: np.ndarray
+
+    @cached_property
+    def log_likelihoods(self) -> np.ndarray:
+        return self.points.model.with_outliers(self.unmixed, self.log_outliers, self.points.values)
+
+    @property
+    def outlier_probabilities(self) -> np.ndarray:
+        """(point, lens)."""
+        share = self.points.values.get(OUTLIER_SHARE, np.zeros(len(self.halos)))[:, None]
+        return 1 - (1 - share) * np.exp(self.unmixed - self.log_likelihoods)
 
     @classmethod
     def over_prior(cls, model: SampledModel, joint: JointLikelihood, count: int = POINTS) -> "Integral":
@@ -37,16 +50,18 @@ class Integral:
         return found._refined(joint, Integral._wanted_for_result)
 
     @classmethod
-    def for_variant(cls, model: SampledModel, joint: JointLikelihood, count: int) -> "Integral":
+    def for_variant(
+        cls, model: SampledModel, joint: JointLikelihood, count: int, enough: int = ENOUGH_FOR_VARIANTS
+    ) -> "Integral":
         """Refined for the headline alone, and more roughly."""
         found = cls.unrefined(model, joint, count)
-        return found._refined(joint, lambda x: [(x.log_weights(), ENOUGH_FOR_VARIANTS)])
+        return found._refined(joint, lambda x: [(x.log_weights(), enough)])
 
     @classmethod
     def unrefined(cls, model: SampledModel, joint: JointLikelihood, count: int) -> "Integral":
         points = PriorPoints.of(model, count)
         halos, _ = model.halos_at_points(points.values)
-        return cls(points, halos, joint.at_points(halos))
+        return cls(points, halos, joint.at_points(halos), model.log_outliers(joint))
 
     def _refined(
         self, joint: JointLikelihood, wanted: Callable[["Integral"], Iterable[Wanted]]
@@ -57,8 +72,8 @@ class Integral:
                 break
             points = found.points.with_more(worst[0], _BATCH_POINTS)
             halos, _ = points.model.halos_at_points(points.last_values(_BATCH_POINTS))
-            log_likelihoods = np.vstack([found.log_likelihoods, joint.at_points(halos)])
-            found = Integral(points, np.vstack([found.halos, halos]), log_likelihoods)
+            unmixed = np.vstack([found.unmixed, joint.at_points(halos)])
+            found = Integral(points, np.vstack([found.halos, halos]), unmixed, found.log_outliers)
         return found
 
     @property

@@ -18,14 +18,14 @@ from quadpk.inference.sources import Source, emulators_from
 from quadpk.interrupts import interruptible
 from quadpk.lenses.catalogue import LensSource
 from quadpk.models.choices import Q_S_MODES
-from quadpk.models.q_s import Q_S_BOX
+from quadpk.models.q_s import Q_S_BOX, power_law_halos
 from quadpk.result import POSTERIOR_FILE, REPORT_FILE, RESULT_FILES, SUMMARY_FILE, SUMMARY_FORMAT, Result
 from quadpk.settings import InferSettings
-from quadpk.theory.mapping import MAPPED
 from quadpk.theory.misfit import TOLERANCE_DEX
 
 from . import summaries
 from .diagnostics import diagnose
+from .error_budget import error_budget, with_terms_fixed
 from .integral import Integral
 from .points import divides_prior, percentiles
 from .sampling import sample_chains
@@ -83,10 +83,12 @@ def _with_derived(model: SampledModel, quantiles: np.ndarray) -> tuple[dict[str,
 def _integrals(model: SampledModel, joint: JointLikelihood) -> list[Callable[[], Any]]:
     """All that needs no chain."""
     is_mapped = model.family and model.route
+    has_whole_box = model.box == power_law_halos(subhalos=model.physics.subhalos).parameters
     return [
         lambda: Integral.over_prior(model, joint),
+        lambda: with_terms_fixed(model, joint),
         lambda: summaries.sensitivity(model, joint) if is_mapped else {},
-        lambda: summaries.halo_posteriors(model, joint) if is_mapped and model.box == Q_S_BOX else None,
+        lambda: summaries.halo_posteriors(model, joint) if is_mapped and has_whole_box else None,
     ]
 
 
@@ -106,15 +108,15 @@ def _infer(
     settings, size = model.settings, len(model.sampled)
     with _in_background(_integrals(model, joint)) as integrals:  # NUTS leaves a core idle while it compiles
         quantiles, statistics = sample_chains(
-            partial(model.numpyro_model, joint),
+            partial(model.numpyro_model, joint.by_lens),
             size,
-            [()] * settings.chains,
+            [(model.log_outliers(joint).astype(np.float32),)] * settings.chains,
             warmup=settings.warmup,
             draws=settings.draws,
             seed=settings.seed,
             progress=progress,
         )
-        integral, sensitivity, halo_draws = (future.result() for future in integrals)
+        integral, terms_fixed, sensitivity, halo_draws = (future.result() for future in integrals)
     draws, held = _with_derived(model, quantiles.reshape(-1, size))
     groups = {
         "posterior": _dataset(draws, settings.chains),
@@ -131,7 +133,9 @@ def _infer(
         "diagnostics": diagnose(
             groups["posterior"], groups["sample_stats"], model.sampled, integral.diagnose()
         ),
-        "held_at_edge": {"any": held.any(axis=-1).mean(), **dict(zip(MAPPED, held.mean(axis=0)))},
+        "error_budget": error_budget(terms_fixed, integral, joint),
+        "outliers": bool(model.lcdm_halos),
+        "held_at_edge": {"any": held.any(axis=-1).mean(), **dict(zip(model.box, held.mean(axis=0)))},
         "lenses": {
             e.lens.name: summaries.lens_summary(e, integral, i, halos) for i, e in enumerate(joint.emulators)
         },

@@ -1,7 +1,7 @@
 """What a result says beyond its chains. The report draws these, and so needs no emulator."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
@@ -9,13 +9,16 @@ from quadpk.emulator.any_fluxes import MockLens
 from quadpk.emulator.joint import JointLikelihood
 from quadpk.emulator.kinds.density import draw_log_magnifications
 from quadpk.emulator.likelihood import Emulator, to_unit_box
+from quadpk.emulator.outliers import mixed
 from quadpk.inference.sampled_model import SHOWN_K_PER_MPC, SampledModel
+from quadpk.lenses.weights import USUAL_OUTLIER_SHARE
 from quadpk.models.choices import Q_S_MODES
 from quadpk.models.distributions import Prior
-from quadpk.models.spaces import OFFSETS
+from quadpk.models.spaces import NUISANCE_TERMS, OFFSETS
 from quadpk.settings import InferSettings
 from quadpk.theory import spectrum
 from quadpk.theory.families import Values
+from quadpk.theory.settings import HaloTheory
 
 from .integral import Integral
 from .points import AmplitudePrior, divides_prior, percentiles
@@ -34,13 +37,16 @@ _OFFSET_ENDS = {
 def lens_summary(emulator: Emulator, integral: Integral, index: int, halos: np.ndarray) -> dict[str, Any]:
     """`halos` are posterior draws of the emulator's parameters."""
     validation, headline = emulator.validation, integral.points.model.headline
-    (x, _), alone = integral.points.reported(), integral.log_likelihoods[:, index]
+    (x, _), alone = integral.points.reported(), integral.unmixed[:, index]
+    if integral.points.model.lcdm_halos:
+        alone = mixed(alone, integral.log_outliers[index], np.array(USUAL_OUTLIER_SHARE))
     low, high = np.percentile(x[: integral.points.even_count], [1, 99])
     edges = np.linspace(low, high, 17)
     totals, counts = (
         np.histogram(x, edges, weights=integral.points.weights * w)[0]
         for w in (np.exp(alone - alone.max()), 1)
     )
+    log_weights = integral.log_weights()
     filled = (totals > 0) & (counts > 0)
     return {
         "emulator": emulator.kind,
@@ -48,6 +54,11 @@ def lens_summary(emulator: Emulator, integral: Integral, index: int, halos: np.n
         "problems": emulator.problems,
         "narrowed_priors": emulator.training.priors.model_dump(mode="json", exclude_none=True),
         f"{headline}_without": integral.reported(without=index),
+        "outlier_probability": float(
+            np.average(
+                integral.outlier_probabilities[:, index], weights=np.exp(log_weights - log_weights.max())
+            )
+        ),
         "alone": {
             "x": _middles(edges)[filled].tolist(),
             "log_likelihood": np.log(totals[filled] / counts[filled]).tolist(),
@@ -134,9 +145,11 @@ def variants(model: SampledModel) -> Iterator[tuple[str, InferSettings]]:
         "mass_function": ("sheth-tormen", "bhattacharya", "rodriguez-puebla"),
         "k_max": (1e3, 1e4, 1e5),
     }
-    if "sigma_sub" not in model.priors:
+    if model.physics.subhalos == "tidal":
+        choices["halo_theory"] = get_args(HaloTheory)
+    elif "sigma_sub" not in model.priors:
         choices["sigma_sub"] = (0.05, 0.025)
-    if model.name == "running" and not settings.priors.keys() - {*OFFSETS, "sigma_sub", "sigma_sub_quantile"}:
+    if model.name == "running" and not settings.priors.keys() - {*NUISANCE_TERMS, "sigma_sub"}:
         choices["pivot"] = tuple(spectrum.PRIOR_HALF_WIDTHS)
     for name, options in choices.items():
         for option in options:

@@ -136,7 +136,7 @@ def map_tracks(result: Result, groups: Any) -> Figure | None:
     for axes, (x, y) in zip(
         figure.subplots(1, 3), [("beta", "log10_c8"), ("delta_los", "log10_c8"), ("delta_los", "delta_alpha")]
     ):
-        regions(axes, draws[x], draws[y], Q_S_BOX[x], Q_S_BOX[y])
+        regions(axes, draws[x], draws[y], result.summary["box"][x], result.summary["box"][y])
         for name, ink, width, (_, mapped) in zip(spectrum.PARAMETERS, _TRACK_INKS, (5, 3, 1.5), tracks):
             track = mapped[:, [MAPPED.index(x), MAPPED.index(y)]]
             axes.plot(*track.T, color=ink, lw=width, label=f"varying {axis_label(name, result.labels)}")
@@ -156,7 +156,10 @@ def _q_s_corner(result: Result, groups: Any, mode: str) -> Figure | None:
     if "constant_data" not in groups:
         return None
     return corner(
-        _q_s_draws(groups, mode, "posterior"), _q_s_draws(groups, mode, "prior"), Q_S_BOX, result.labels
+        _q_s_draws(groups, mode, "posterior"),
+        _q_s_draws(groups, mode, "prior"),
+        result.summary["box"],
+        result.labels,
     )
 
 

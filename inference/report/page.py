@@ -10,13 +10,19 @@ from quadpk.emulator.validation import Validation
 from quadpk.files.storage import write_text
 from quadpk.interrupts import interruptible
 from quadpk.plotting import save_figure
-from quadpk.result import FIGURES_FOLDER, REPORT_FILE, SUMMARY_FILE, Result
+from quadpk.result import FIGURES_FOLDER, NO_OUTLIERS, REPORT_FILE, SUMMARY_FILE, Result
 
 from . import chains, halos, lenses, spectrum
 
 # One that does not apply to a result gives None.
 _FIGURES = (
-    *(spectrum.band, spectrum.amplitude, spectrum.parameter_corner, spectrum.sensitivity),
+    *(
+        spectrum.band,
+        spectrum.amplitude,
+        spectrum.error_budget,
+        spectrum.parameter_corner,
+        spectrum.sensitivity,
+    ),
     *(lenses.predictive, lenses.lens_pulls, lenses.lens_likelihoods),
     *(halos.sightline, halos.theory_fits, halos.map_curves, halos.map_tracks, halos.halo_corner),
     *(halos.halos_free, halos.halos_coupled, halos.halos_lcdm),
@@ -44,6 +50,12 @@ def write_report(folder: str | Path, *, redo: bool = True) -> Path:
         for name, lens in result.summary["lenses"].items()
         if lens["validation"]
     }
-    shown = {"result": result, "images": images, "headline": result.headline, "validations": validations}
+    shown = {
+        "result": result,
+        "images": images,
+        "headline": result.headline,
+        "validations": validations,
+        "no_outliers": NO_OUTLIERS,
+    }
     write_text(result.folder / REPORT_FILE, page.render(result.summary, **shown))
     return result.folder / REPORT_FILE

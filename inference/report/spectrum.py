@@ -69,3 +69,8 @@ def parameter_corner(result: Result, groups: Any) -> Figure:
 def sensitivity(result: Result, _: Any) -> Figure | None:
     rows = result.summary.get("sensitivity")
     return intervals({"this result": result.headline, **rows}, headline_label(result)) if rows else None
+
+
+def error_budget(result: Result, _: Any) -> Figure | None:
+    rows = {f"{name} fixed": x for name, x in result.summary["error_budget"]["terms_fixed"].items()}
+    return intervals({"this result": result.headline, **rows}, headline_label(result)) if rows else None

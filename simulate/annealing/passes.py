@@ -17,9 +17,9 @@ from scipy.optimize import brentq
 from scipy.special import logsumexp, softmax
 
 from quadpk.banks.annealed import Annealed, annealed_when_smaller, load_annealed, save_annealed
-from quadpk.banks.bank import MAGNIFICATIONS, Bank, joined
+from quadpk.banks.bank import Bank, joined
 from quadpk.lenses.measurement import Measurement, effective_sample_size
-from quadpk.models.halo_model import MASS_NODES_MSUN
+from quadpk.models.halo_model import KERNEL_LOG_MASSES
 from quadpk.progress import progress_bars
 from quadpk.settings import SimulateSettings
 from quadpk.simulate.draws.priors import Priors
@@ -35,16 +35,18 @@ _ENOUGH_OF_LIMIT, _MOST_PASSES = 0.8, 20  # beyond these, a larger bank gains mo
 _LIMIT_MARGIN = 1.05  # a target this near the limit would take too many passes
 _RESAMPLE_BELOW = 0.8  # of the walkers, in effective number
 _BATCHES_PER_THREAD = 10  # walkers differ in cost
-_HEAVY_BINS = MASS_NODES_MSUN[:-1] > 3e8  # apart from the light ones, these can shift four times as far
+_HEAVY_BINS = KERNEL_LOG_MASSES[0, :-1] > np.log(
+    3
+)  # apart from the light ones, these can shift four times as far
 _FIRST_SCALES = 0.3, 0.004, 0.001  # of the three kinds of move, for errors of the true size
 _FIRST_TRIES_ACCEPTED, _ADAPTATION = 0.4, 4.0  # lenses need scales that differ tenfold, so each finds its own
 
 
 def anneal_bank(bank: Bank, settings: SimulateSettings, effective_rows: int, progress: bool) -> None:
     """Add passes until the weights have `effective_rows`, or it is plain that they will not."""
-    columns, measurement = bank.read(["row", "solved", *MAGNIFICATIONS]), Measurement(bank.lens)
+    columns, measurement = bank.read(["row", *bank.weighing_columns]), Measurement(bank.lens)
     log_weights = measurement.log_weights(columns)
-    rows, log_weights = (x[columns["solved"]] for x in (columns["row"], log_weights))
+    rows, log_weights = (x[np.isfinite(log_weights)] for x in (columns["row"], log_weights))
     before, annealed = effective_sample_size(np.exp(log_weights)), load_annealed(bank)
     if before >= min(effective_rows, _starting_rows(log_weights)) or is_finished(annealed, effective_rows):
         return

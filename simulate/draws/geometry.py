@@ -13,7 +13,7 @@ TOLERANCE_IN_SD = 3.0
 
 
 def draw_redshift(lens: Lens, supply: Supply, draws: np.ndarray) -> Columns:
-    u, photometric = next(supply), lens.z_lens_distribution
+    u, photometric = next(supply), lens.redshifts
     draws["z_lens"] = piecewise_linear(u, photometric.z, photometric.density) if photometric else lens.z_lens
     draws["z_source"], draws["cone_radius"] = lens.z_source, 3 * lens.einstein_radius
     return {"z_lens": draws["z_lens"]}

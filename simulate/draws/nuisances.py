@@ -1,14 +1,13 @@
 """The drawn quantities that a run may hold fixed, and their priors."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from quadpk.errors import QuadpkError, suggestion
 from quadpk.lenses.lens import AXIS_RATIO_LIMITS, SLOPE_LIMITS, Lens
 from quadpk.models.distributions import Prior
 from quadpk.models.halo_model import HaloModel
 
-from . import multipoles
-from .galaxy import ALIGNED_M4_RANGE_ARCSEC
+from .galaxy import MainGalaxy
 
 _FIXED_LIMITS = {
     "gamma": SLOPE_LIMITS,
@@ -19,26 +18,20 @@ _FIXED_LIMITS = {
 }
 
 
-def nuisance_priors(lens: Lens, model: HaloModel) -> dict[str, Prior]:
+def nuisance_priors(lens: Lens, galaxy: MainGalaxy, model: HaloModel) -> dict[str, Prior]:
     """By their names in a bank, in the order in which they are drawn."""
-    macromodel = lens.macromodel
     ranges = {
-        **({"shear": lens.shear} if lens.shear else {}),
-        **({"a4": ALIGNED_M4_RANGE_ARCSEC} if macromodel.multipoles == "aligned" else {}),
         "source_fwhm_pc": lens.source.fwhm_pc,
         **{f"second_{name}": bounds for name, bounds in lens.source.second_component or ()},
         **model.nuisances,
     }
-    return {
-        "gamma": macromodel.slope,
-        **{name: Prior(fixed=a) if a == b else Prior(range=(a, b)) for name, (a, b) in ranges.items()},
-        **({"axis_ratio": macromodel.axis_ratio} if macromodel.axis_ratio else {}),
-        **({} if macromodel.multipoles == "aligned" else multipoles.PRIORS),
-    }
+    return galaxy.drawn | {name: Prior.spanning(bounds) for name, bounds in ranges.items()}
 
 
-def check_fixed(fixed: Mapping[str, float], model: HaloModel, nuisances: Mapping[str, Prior]) -> None:
-    allowed = dict(model.parameters)
+def check_fixed(
+    fixed: Mapping[str, float], model: HaloModel, nuisances: Mapping[str, Prior], solved_for: Iterable[str]
+) -> None:
+    allowed = {**model.parameters, **{name: _FIXED_LIMITS[name] for name in solved_for}}
     allowed |= {name: _FIXED_LIMITS.get(name, prior.bounds) for name, prior in nuisances.items()}
     for name, value in fixed.items():
         if name not in allowed:

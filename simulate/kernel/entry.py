@@ -8,7 +8,7 @@ from numba import njit
 
 from quadpk.simulate.kernel.flux.quadrature import magnify, principal_axes
 from quadpk.simulate.kernel.halos.population import populate
-from quadpk.simulate.kernel.simd.lanes import Record, compiled, copy, lane, load, sum_over_quads
+from quadpk.simulate.kernel.simd.lanes import Record, compiled, copy
 from quadpk.simulate.kernel.tracing import rays
 from quadpk.simulate.kernel.tracing.planes import centre_cone, lay_planes
 from quadpk.simulate.kernel.tracing.solve import (
@@ -17,6 +17,8 @@ from quadpk.simulate.kernel.tracing.solve import (
     solve_macromodel,
     take_start,
 )
+from quadpk.simulate.kernel.tracing.unknowns import Held
+from quadpk.simulate.kernel.tracing.weighing import mean_ray, weigh
 
 from .interface import CENTER_X, CENTER_Y, Outcome
 
@@ -62,13 +64,20 @@ def solve_without_halos(scene: Record, distances: np.ndarray, draw: Record, resu
 
 @compiled
 def solve_with_halos(scene: Record, planes: np.ndarray, draw: Record, result: Record) -> None:
+    """The bundle must have been traced without them."""
+    smooth_x, smooth_y = mean_ray(scene.bundle, rays.AT_MAIN)
     copy(result.macromodel, result.halo_free_macromodel)
     copy(result.image_x, draw.image_x)
     copy(result.image_y, draw.image_y)
     result.scatter = solve_macromodel(scene, planes, draw, result.macromodel, np.bool_(True))
-    result.source_x = 0.25 * lane(sum_over_quads(load(scene.bundle, rays.AT_SOURCE + rays.X)), 0)
-    result.source_y = 0.25 * lane(sum_over_quads(load(scene.bundle, rays.AT_SOURCE + rays.Y)), 0)
+    result.source_x, result.source_y = mean_ray(scene.bundle, rays.AT_SOURCE)
+    x, y = mean_ray(scene.bundle, rays.AT_MAIN)
+    result.seen_centre[0] = result.macromodel[CENTER_X] - (x - smooth_x)
+    result.seen_centre[1] = result.macromodel[CENTER_Y] - (y - smooth_y)
     exact = result.scatter < EXACT_SCATTER_ARCSEC
+    if draw.held == Held.ALONG_LINE.value:
+        result.outcome = Outcome.EXACT.value if exact else Outcome.INEXACT.value
+        return
     result.outcome = Outcome.EXACT.value if exact else find_images(scene, planes, draw, result)
     offset = math.hypot(
         result.macromodel[CENTER_X] - draw.centre[0], result.macromodel[CENTER_Y] - draw.centre[1]
@@ -97,7 +106,8 @@ def realize(
                 scene.planes[: lay_planes(scene.planes, draw, distances, np.bool_(True))],
                 draw.z_lens,
             )
-        centre_cone(planes, scene.smooth_planes[: solve_without_halos(scene, distances, draw, result)])
+        smooth_planes = scene.smooth_planes[: solve_without_halos(scene, distances, draw, result)]
+        centre_cone(planes, smooth_planes)
         if not populate(
             scene, draw, planes, log_field[row], log_c[row], log_subhalos[row], result, keeps_drawn
         ):
@@ -106,4 +116,6 @@ def realize(
         result.mu[:] = np.nan
         if result.outcome <= Outcome.WITHIN_TOLERANCE.value:
             magnify(scene, planes, draw, result)
+            if draw.held == Held.ALONG_LINE.value:
+                weigh(scene, smooth_planes, draw, result)
     return len(draws)

@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 
 from quadpk.errors import QuadpkError
-from quadpk.simulate.draws.multipoles import ORDERS
-from quadpk.simulate.kernel.interface import MACROMODEL
+from quadpk.simulate.kernel.interface import MACROMODEL, MULTIPOLE_ORDERS, Multipoles
 from quadpk.simulate.sightline import Sightline
 from quadpk.theory.cosmology import PLANCK18
 
@@ -60,12 +59,19 @@ class TurnedMultipole(LensProfileBase):
 _NAMES = {TurnedMultipole: "MULTIPOLE_ELL", Multipole: "MULTIPOLE"}
 
 
-def multipoles(row: Sightline, theta_e: Any, axis: Any, centre: dict[str, Any]) -> list[tuple[Any, dict]]:
+def multipoles(draw: np.void, macromodel: np.ndarray) -> list[tuple[Any, dict]]:
     """The profiles and kwargs of m = 1, 3 and 4."""
-    q, found = row.columns["axis_ratio"], []
-    for m in ORDERS:
-        amplitude, angle = row.columns[f"a{m}"] * theta_e, row.columns[f"delta_phi_{m}"]
-        if row.lens.macromodel.multipoles == "elliptical":
+    values, found = dict(zip(MACROMODEL, macromodel.tolist())), []
+    theta_e, axis, centre = (
+        abs(values["theta_e"]),
+        values["position_angle"],
+        {x: values[x] for x in ("center_x", "center_y")},
+    )
+    q = (1 - min(values["ellipticity"], 0.9)) / (1 + min(values["ellipticity"], 0.9))
+    for k, m in enumerate(MULTIPOLE_ORDERS):
+        amplitude = float(draw["multipole_amplitudes"][k]) * theta_e
+        angle = float(draw["multipole_angles"][k]) - (0 if draw["multipole_follows_axis"][k] else axis)
+        if draw["multipoles"] == Multipoles.ELLIPTICAL:
             profile, shape = TurnedMultipole(), {"a_m": amplitude, "varphi_m": angle, "q": q, "phi_ref": axis}
         else:
             profile, shape = Multipole(), {"a_m": amplitude / np.sqrt(q), "phi_m": axis + angle}
@@ -82,13 +88,13 @@ def _galaxies(row: Sightline) -> list[Component]:
     )
     components: list[Component] = [
         ("EPL", z_lens, {"theta_E": values["theta_e"], "gamma": float(draw["gamma"]), **shape, **centre}),
-        ("SHEAR", z_lens, shear),
+        ("SHEAR", z_lens, shear | dict(zip(("ra_0", "dec_0"), draw["shear_origin"].tolist()))),
     ]
-    if row.lens.macromodel.multipoles == "aligned":
+    if draw["multipoles"] == Multipoles.ALIGNED:
         wave = {"m": 4, "a_m": float(draw["aligned_m4_arcsec"]), "phi_m": values["position_angle"]}
         components.append(("MULTIPOLE", z_lens, wave | centre))
     else:
-        waves = multipoles(row, values["theta_e"], values["position_angle"], centre)
+        waves = multipoles(draw, row.result["macromodel"])
         components += [(profile, z_lens, kwargs) for profile, kwargs in waves]
     for i in range(draw["satellite_count"]):
         z, theta_e, x, y = (float(draw[f"satellite_{name}"][i]) for name in ("z", "theta_e", "x", "y"))

@@ -26,17 +26,13 @@ from quadpk.simulate.kernel.interface import (
     THETA_E,
 )
 from quadpk.simulate.kernel.tracing.solve import EXACT_SCATTER_ARCSEC
-from quadpk.simulate.kernel.tracing.unknowns import MAX_FREE_SIZE, SOLVED_FOR, UNKNOWNS, Held
+from quadpk.simulate.kernel.tracing.unknowns import MAX_FREE_SIZE, UNKNOWNS, Held
 from quadpk.simulate.sightline import Sightline
 from quadpk.theory.cosmology import PLANCK18
 
 # Positions are complex numbers, x + iy.
 Shooter = Callable[[np.ndarray], np.ndarray]
 
-_FORMS = {
-    Held.ELLIPTICITY: (E1, E2, ELLIPTICITY, POSITION_ANGLE),
-    Held.SHEAR: (GAMMA1, GAMMA2, SHEAR, SHEAR_ANGLE),
-}
 _PAIRS_AT_ONCE = 8192  # of a halo and a ray, so that the arrays stay in cache
 
 
@@ -74,17 +70,29 @@ def galaxy_centre(macromodel: np.ndarray) -> Any:
     return macromodel[CENTER_X] + 1j * macromodel[CENTER_Y]
 
 
-def _with_unknowns(macromodel: np.ndarray, held: Held, unknowns: np.ndarray) -> np.ndarray:
-    """Whole macromodels, (parameter, model), with the held size of `macromodel` and each row of `unknowns`."""
-    models = np.repeat(macromodel[:, None], len(unknowns), axis=1)
-    models[SOLVED_FOR[held]] = unknowns.T
-    for which, (first, second, size, angle) in _FORMS.items():
-        if which == held:
-            whole = models[size] * np.exp(2j * models[angle])
-            models[first], models[second] = whole.real, whole.imag
-        else:
-            whole = models[first] + 1j * models[second]
-            models[size], models[angle] = abs(whole), np.angle(whole) / 2
+def _with_steps(draw: np.void, start: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """Whole macromodels, (parameter, model), with the unknowns of `start` changed by each row of `steps`."""
+    models, (*_, first, second, third) = np.repeat(start[:, None], len(steps), axis=1), steps.T
+    models[[THETA_E, CENTER_X, CENTER_Y]] += steps.T[:3]
+    ellipticity, shear = complex(start[E1], start[E2]), complex(start[GAMMA1], start[GAMMA2])
+    if draw["held"] == Held.SHEAR:
+        ellipticity, shear = (
+            ellipticity + first + 1j * second,
+            start[SHEAR] * np.exp(2j * (start[SHEAR_ANGLE] + third)),
+        )
+    else:
+        ellipticity, shear = ellipticity + third * complex(*draw["across"]), shear + first + 1j * second
+    first_axis = draw["starts"][
+        0, POSITION_ANGLE
+    ]  # of the major axis's two ends, the nearer to this is meant
+    models[POSITION_ANGLE] = first_axis + np.angle(ellipticity * np.exp(-2j * first_axis)) / 2
+    models[[E1, E2, ELLIPTICITY]] = np.real(ellipticity), np.imag(ellipticity), abs(ellipticity)
+    models[[GAMMA1, GAMMA2, SHEAR, SHEAR_ANGLE]] = (
+        np.real(shear),
+        np.imag(shear),
+        abs(shear),
+        np.angle(shear) / 2,
+    )
     return models
 
 
@@ -100,15 +108,19 @@ def _main_deflection(theta: np.ndarray, row: Sightline, macromodel: np.ndarray) 
     angular = phase * hyp2f1(1, slope / 2, 2 - slope / 2, -ellipticity * phase**2)
     power_law = 2 * b / (1 + q) * (b / abs(elliptical)) ** (slope - 1) * angular
     multipole = draw["aligned_m4_arcsec"] / (1 - 16) * z / abs(z) * (wave.real - 4j * wave.imag)
-    deflection = (power_law + multipole) * major_axis + shear * theta.conj()
-    if draw["multipole_series"].any():
-        from .to_lenstronomy import multipoles  # its closed forms
+    deflection = (power_law + multipole) * major_axis + shear * (
+        theta - complex(*draw["shear_origin"])
+    ).conj()
+    if draw["multipole_amplitudes"].any():
+        from .to_lenstronomy import multipoles  # its closed forms, which take one galaxy at a time
 
-        for profile, kwargs in multipoles(
-            row, abs(theta_e), angle, {"center_x": macromodel[CENTER_X], "center_y": macromodel[CENTER_Y]}
-        ):
-            alpha_x, alpha_y = profile.derivatives(theta.real, theta.imag, **kwargs)
-            deflection += alpha_x + 1j * alpha_y
+        models = macromodel.reshape(len(macromodel), -1).T
+        distinct, which = np.unique(models, axis=0, return_inverse=True)
+        for index, model in enumerate(distinct):
+            rays = np.broadcast_to(which.ravel() == index, theta.shape)
+            for profile, kwargs in multipoles(draw, model):
+                alpha_x, alpha_y = profile.derivatives(theta[rays].real, theta[rays].imag, **kwargs)
+                deflection[rays] += alpha_x + 1j * alpha_y
     for x, y, einstein_radius in row.clusters:
         deflection += einstein_radius**2 / (theta - complex(x, y)).conj()
     return deflection
@@ -159,21 +171,26 @@ class Reference:
     def solve(self, start: np.ndarray) -> tuple[np.ndarray, float]:
         """The least-squares macromodel reached from `start`, and its rms scatter."""
         images, step = self._draw["image_x"] + 1j * self._draw["image_y"], 1e-6
-        whole = partial(_with_unknowns, start, self._draw["held"])
+        whole = partial(_with_steps, self._draw, start)
 
         def residuals(unknowns: np.ndarray) -> np.ndarray:
             models = np.repeat(whole(unknowns), 4, axis=1)
             sources = self.shoot(np.tile(images, len(unknowns)), models).reshape(-1, 4)
-            beyond_limit = 1e3 * np.maximum(np.hypot(unknowns[:, 3:4], unknowns[:, 4:5]) - MAX_FREE_SIZE, 0)
+            beyond_limit = 1e3 * np.maximum(models[ELLIPTICITY, ::4, None] - MAX_FREE_SIZE, 0)
             return np.hstack([(sources - sources.mean(axis=1, keepdims=True)).view(float), beyond_limit])
 
         def jacobian(unknowns: np.ndarray) -> np.ndarray:
             values = residuals(unknowns + step * np.eye(UNKNOWNS + 1, UNKNOWNS, -1))
             return (values[1:] - values[0]).T / step
 
-        first = start[SOLVED_FOR[self._draw["held"]]]
         fit = least_squares(
-            lambda x: residuals(x[None])[0], first, jacobian, method="lm", x_scale=1.0, ftol=1e-5, max_nfev=60
+            lambda x: residuals(x[None])[0],
+            np.zeros(UNKNOWNS),
+            jacobian,
+            method="lm",
+            x_scale=1.0,
+            ftol=1e-5,
+            max_nfev=60,
         )
         return whole(fit.x[None])[:, 0], float(np.sqrt(fit.cost / 2))
 

@@ -1,11 +1,13 @@
 """Every stage in turn."""
 
+import math
 from pathlib import Path
 
 from quadpk.banks.annealed import best_weights
 from quadpk.banks.bank import Bank
+from quadpk.emulator.outliers import odds_if_outliers
 from quadpk.emulator.training.stage import train_emulators
-from quadpk.emulator.validation import ENOUGH_EFFECTIVE_ROWS, are_too_few, rows_needed
+from quadpk.emulator.validation import are_too_few, effective_rows_wanted, rows_needed
 from quadpk.inference.posterior.stage import sample_posterior
 from quadpk.inference.report.page import write_report
 from quadpk.inference.sampled_model import SampledModel
@@ -36,12 +38,11 @@ def run(out: str | Path, settings: RunSettings | None = None, *, progress: bool 
     SampledModel.checked(settings.infer, physics, box).check_for_nuts()  # before hours are spent
     names = [lens.name for lens in lenses]
     plain = settings.simulate.model_copy(update={"effective_rows": None})
-    effective_rows = _annealing_target(settings)
     for bank in simulate_banks(out, lenses, plain, progress=progress):
         while settings.simulate.realizations is None and (wanted := rows_wanted(bank)) > bank.row_count:
             larger = plain.model_copy(update={"realizations": wanted})
             simulate_banks(out, [bank.lens], larger, progress=progress)
-        if effective_rows:
+        if effective_rows := _annealing_target(settings, bank):
             anneal_bank(bank, plain, effective_rows, progress)
     train_emulators(out, names, settings.train, progress=progress)
     result = sample_posterior(out, names, settings.infer, progress=progress)
@@ -49,14 +50,16 @@ def run(out: str | Path, settings: RunSettings | None = None, *, progress: bool 
     return result
 
 
-def _annealing_target(settings: RunSettings) -> int | None:
+def _annealing_target(settings: RunSettings, bank: Bank) -> int | None:
     is_automatic = settings.simulate.realizations is None and settings.train.takes_annealing
-    return settings.simulate.effective_rows or (ENOUGH_EFFECTIVE_ROWS if is_automatic else None)
+    return settings.simulate.effective_rows or (
+        math.ceil(effective_rows_wanted(odds_if_outliers(bank))) if is_automatic else None
+    )
 
 
 def rows_wanted(bank: Bank) -> int:
     """More than the bank has, if its lens's ABC weights are too rare for that many."""
-    weights = best_weights(bank)
-    if not are_too_few(effective_rows := effective_sample_size(weights)):
+    weights, odds = best_weights(bank), odds_if_outliers(bank)
+    if not are_too_few(effective_rows := effective_sample_size(weights), odds):
         return len(weights)
-    return min(rows_needed(len(weights), effective_rows), MOST_AUTOMATIC_REALIZATIONS)
+    return min(rows_needed(len(weights), effective_rows, odds), MOST_AUTOMATIC_REALIZATIONS)

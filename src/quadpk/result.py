@@ -21,10 +21,22 @@ def _from_version_1(summary: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def _from_version_2(summary: dict[str, Any]) -> dict[str, Any]:
+    """There was one galaxy, one law of subhalos, no outlier term and no error budget."""
+    summary["physics"] |= {"galaxy": "gilman2022", "subhalos": "gilman2022"}
+    return summary | {
+        "outliers": False,
+        "error_budget": {"terms_fixed": {}, "emulator_error": None, "problems": []},
+    }
+
+
 SUMMARY_FORMAT = Format(
     ("inputs", "headline", "log10_power", "parameters", "diagnostics", "lenses", "settings", "box", "curves"),
     "Delete it, and run `quadpk infer` again.",
-    migrations=[_from_version_1],
+    migrations=[_from_version_1, _from_version_2],
+)
+NO_OUTLIERS = (
+    "No lens is taken to be an outlier: that needs the weighted galaxy, and emulators that hold ΛCDM."
 )
 POSTERIOR_FILE, REPORT_FILE, FIGURES_FOLDER, EXPORT_FOLDER, SUMMARY_FILE = RESULT_FILES = (
     "posterior.nc",
@@ -80,13 +92,13 @@ class Result:
 
     @property
     def problems(self) -> list[str]:
-        """With the chains, then with each lens's emulator."""
+        """With the chains, then with each lens's emulator, and then with their joint error."""
         lenses = [
             f"{name}: {problem}"
             for name, lens in self.summary["lenses"].items()
             for problem in lens["problems"]
         ]
-        return self.summary["diagnostics"]["problems"] + lenses
+        return self.summary["diagnostics"]["problems"] + lenses + self.summary["error_budget"]["problems"]
 
     @property
     def verdict(self) -> str:

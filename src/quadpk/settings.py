@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field, field_validator, model_validator
 
 from .files.records import Record
+from .lenses.lens import Galaxy
 from .models.choices import (
     UNIFORM_PRIORS,
     HaloModelChoice,
@@ -18,12 +19,12 @@ from .models.choices import (
     needs_own_banks,
 )
 from .models.distributions import Prior
-from .models.halo_model import HaloModel
+from .models.halo_model import HaloModel, Subhalos
 from .models.q_s import Q_S, ConcentrationLaw
 from .models.spaces import own_space, q_s_space
 from .models.stamps import stamp
 from .physics import Physics, PositionTolerance, Seed
-from .theory.settings import Theory
+from .theory.settings import HaloTheory, Theory
 
 MAX_REALIZATIONS = 10**9
 MAX_LENSES = 1000
@@ -35,7 +36,17 @@ Preset = Literal["default", "paper"]
 Sample = Literal["gilman2022", "jwst"]
 EmulatorKind = Literal["neural", "gp", "kde"]
 
-_PAPER_PHYSICS = {"concentration_law": "paper", "position_tolerance": "paper", "proposal": "uniform"}
+PAPER_PHYSICS = {
+    "galaxy": "gilman2022",
+    "subhalos": "gilman2022",
+    "concentration_law": "paper",
+    "position_tolerance": "paper",
+}
+
+
+def usual_halo_theory(subhalos: Subhalos) -> HaloTheory:
+    """The paper's halos come with the paper's theory, unless another is named."""
+    return "benson-ludlow" if subhalos == "tidal" else "gilman2022"
 
 
 class SimulateSettings(Record):
@@ -43,6 +54,8 @@ class SimulateSettings(Record):
     theory: Theory | None = None  # for a halo model that is a family of spectra
     seed: Seed = 0
     fixed: dict[str, float] = Field(default_factory=dict)
+    galaxy: Galaxy = "weighted"
+    subhalos: Subhalos = "tidal"
     concentration_law: ConcentrationLaw = "default"
     position_tolerance: PositionTolerance = "default"
     proposal: str | None = None  # None: the halo model's first
@@ -57,7 +70,10 @@ class SimulateSettings(Record):
     @classmethod
     def _apply_preset(cls, fields: Any) -> Any:
         is_paper = isinstance(fields, Mapping) and fields.get("preset") == "paper"
-        return {**_PAPER_PHYSICS, **fields} if is_paper else fields
+        if not is_paper:
+            return fields
+        unused = {"position_tolerance": "default"} if fields.get("galaxy") == "weighted" else {}
+        return {**PAPER_PHYSICS, **unused, "proposal": "uniform", **fields}
 
     @field_validator("shard", mode="before")
     @classmethod
@@ -74,6 +90,8 @@ class SimulateSettings(Record):
             )
         if self.workers and self.scheduler:
             raise ValueError("workers: counts this machine's cores, and with a scheduler none is used")
+        if self.galaxy == "weighted" and self.position_tolerance != "default":
+            raise ValueError('position_tolerance: changes nothing unless galaxy = "gilman2022"')
         model = self.halos
         if self.proposal not in (None, "uniform", *model.proposals):
             choices = " or ".join([*model.proposals, "uniform"])
@@ -88,8 +106,13 @@ class SimulateSettings(Record):
         return self
 
     @property
+    def _theory(self) -> Theory:
+        given = (self.theory or Theory()).given_fields
+        return Theory.model_validate({"halo_theory": usual_halo_theory(self.subhalos)} | given)
+
+    @property
     def halos(self) -> HaloModel:
-        model = halo_model_of(self.halo_model, self.theory or Theory(), self.concentration_law)
+        model = halo_model_of(self.halo_model, self._theory, self.concentration_law, self.subhalos)
         assert model
         return model
 
@@ -98,7 +121,7 @@ class SimulateSettings(Record):
         model = self.halos
         decided = {
             "halo_model": stamp(self.halo_model),
-            "theory": (self.theory or Theory()) if model.family else None,
+            "theory": self._theory if model.family else None,
             "proposal": self.proposal or next(iter(model.proposals), "uniform"),
         }
         return Physics.model_validate({name: x for name, x in self if name in Physics.model_fields} | decided)
@@ -153,14 +176,14 @@ class InferSettings(Theory):
     @model_validator(mode="after")
     def _has_priors(self) -> Self:
         if needs_own_banks(self.model) and (model := halo_model_of(self.model, self)):
-            own_space(model, model.parameters, self.priors).resolved_priors(self.priors)
+            own_space(model, model.parameters, self.priors).with_outliers().resolved_priors(self.priors)
         elif self.model != UNIFORM_PRIORS:  # whose parameters are whatever the emulators have
-            q_s_space(self.model, self, self.priors).resolved_priors(self.priors)
+            q_s_space(self.model, self, self.priors).with_outliers().resolved_priors(self.priors)
         return self
 
     @property
     def theory(self) -> Theory:
-        return Theory(**{name: getattr(self, name) for name in Theory.model_fields})
+        return Theory(**{name: x for name, x in self.given_fields.items() if name in Theory.model_fields})
 
     def changed(self, **changes: Any) -> "InferSettings":
         return InferSettings.checked(self.given_fields | changes, "options")

@@ -38,13 +38,14 @@ def test_every_realization_is_a_row_and_unsolved_ones_keep_their_reason(bank):
         "mu_1",
         "mu_4",
         "log_proposal",
+        "log_weight",
         "z_lens",
         "gamma",
         "satellite_1_x",
         "theta_e",
         "e1",
     } <= set(table)
-    assert 0.02 < 1 - np.mean(table["solved"]) < 0.25
+    assert 0 < 1 - np.mean(table["solved"]) < 0.1
     assert table["solved"] == [outcome < 2 for outcome in table["outcome"]]
 
 

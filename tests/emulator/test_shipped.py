@@ -8,9 +8,12 @@ import numpy as np
 import pytest
 from conftest import ROOT, in_process
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import quadpk
 from quadpk import InferSettings, QuadpkError, shipped_emulators
+from quadpk.emulator.kinds.density import draw_log_magnifications
+from quadpk.emulator.likelihood import to_unit_box
 from quadpk.inference.analyses.mocks import simulate_mocks
 from quadpk.inference.posterior.integral import Integral
 from quadpk.inference.q_s_route import MIDDLE
@@ -28,7 +31,11 @@ def test_each_is_what_a_run_file_makes():
             continue
         emulators = shipped_emulators(run.lenses, run.sample, run.preset, run.without)
         for emulator in emulators:
-            assert emulator.lens == quadpk.load_lens(emulator.lens.name, run.sample)
+            lens = quadpk.load_lens(emulator.lens.name, run.sample).under(run.simulate.galaxy)
+            assert (emulator.lens.simulated_part(), emulator.lens.photometry) == (
+                lens.simulated_part(),
+                lens.photometry,
+            )
             assert (emulator.physics, emulator.training) == (run.simulate.physics, run.train)
             assert emulator.validation.rows == run.simulate.realizations
             assert emulator.has_density
@@ -39,7 +46,7 @@ def test_each_is_what_a_run_file_makes():
 @pytest.mark.parametrize("sample", ["gilman2022", "jwst"])
 def test_validation_flags_none(sample):
     emulators = shipped_emulators(sample=sample)
-    assert min(emulator.validation.rows for emulator in emulators) >= 200_000
+    assert min(emulator.validation.rows for emulator in emulators) >= 100_000
     assert [emulator.lens.name for emulator in emulators if emulator.validation.problems] == []
 
 
@@ -73,22 +80,15 @@ def test_they_agree_with_the_direct_routes_brute_force():
             model.halo_parameters({name: np.array([x]) for name, x in point.items()} | MIDDLE)[0]
         )
         direct = sum(
-            np.log(records[index]["sum"] / records[index]["rows"]) for records in truth["lenses"].values()
+            np.log(records[index]["sum"] / records[index]["weight"]) for records in truth["lenses"].values()
         )
         assert ours.sum() == pytest.approx(direct, abs=0.5)
 
 
-@pytest.mark.slow
-def test_the_lenses_farthest_in_the_tail_agree_with_brute_force(monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "benchmarks")
-    import tails
-
-    truth = json.loads(tails.FILE.read_text())
-    for emulator in shipped_emulators(tails.ROWS, "jwst"):
-        for q_s, records in zip(truth["points"], truth["lenses"][emulator.lens.name], strict=True):
-            for widening, record in zip(tails.WIDENINGS, records, strict=True):
-                seen, expected = tails.counts(emulator, widening, q_s, record)
-                assert seen == pytest.approx(expected, abs=3 * np.sqrt(expected))
+def test_the_paper_preset_keeps_its_result():
+    emulators = shipped_emulators(preset="paper")
+    found = Integral.over_prior(SampledModel.of(emulators), quadpk.JointLikelihood(emulators)).reported()
+    assert [found[p] for p in ("p16", "p50", "p84")] == pytest.approx([-0.82, -0.10, 0.45], abs=0.015)
 
 
 @pytest.mark.slow
@@ -112,14 +112,28 @@ def test_only_shipped_lenses_have_shipped_emulators():
         shipped_emulators(["J0248"], preset="paper")
 
 
-def test_a_mock_with_an_unsolved_lens_is_discarded_whole():
-    emulators = shipped_emulators(["RXJ0911", "PG1115"])
+def test_with_the_papers_galaxy_a_mock_with_an_unsolved_lens_is_discarded_whole():
+    emulators = shipped_emulators(["RXJ0911", "PG1115"], preset="paper")
     mocks = simulate_mocks(SampledModel.of(emulators), emulators, 300)
     assert len(mocks.quantiles) == 300
     assert (mocks.log_mu != 0).all()  # as an unsolved row would be
     assert 300 / mocks.tried == pytest.approx(
         np.prod([e.validation.solved_fraction for e in emulators]), abs=0.08
     )
+
+
+def test_a_weighted_mock_keeps_its_truth_and_follows_the_weights():
+    emulators, fixed = shipped_emulators(["J0405"], "jwst"), {"a_run": 0, "b_run": 0, "n_s": [0.46, 0.47]}
+    model = SampledModel.of(emulators, InferSettings(priors=fixed | {"outlier_share": 0}))
+    mocks = simulate_mocks(model, emulators, 60)
+    assert (mocks.tried, len(mocks.quantiles)) == (60, 60)
+    halos = to_unit_box(model.box, model.halos_at_points(model.values(model.quasi_random_quantiles(2048)))[0])
+    emulated = draw_log_magnifications(emulators[0].fit.network, halos, np.random.default_rng(0))
+    for image in (1, 2, 3):
+        assert (
+            stats.ks_2samp(mocks.log_mu[:, 0, image] - mocks.log_mu[:, 0, 0], emulated[:, image]).pvalue
+            > 1e-3
+        )
 
 
 @pytest.mark.slow

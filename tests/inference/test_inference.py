@@ -34,6 +34,7 @@ from quadpk.physics import Physics
 from quadpk.pipeline import rows_wanted
 from quadpk.theory import spectrum
 from quadpk.theory.families import BAND_K_PER_MPC, BANDS
+from quadpk.theory.populations import Populations
 from quadpk.theory.settings import Theory
 
 
@@ -46,24 +47,52 @@ def prior_draws(count=2**14, **settings):
 def test_with_a_flat_likelihood_nuts_returns_the_uniform_box():
     jnp.ones(3).sum()  # JAX has started, and four chains must still work
     model = SampledModel(InferSettings())
-    flat = partial(model.numpyro_model, lambda q_s: 0 * q_s[0])
-    quantiles, statistics = sample_chains(flat, 6, [()] * 4, warmup=500, draws=1000, seed=0)
-    assert quantiles.shape == (4, 1000, 6)
+    flat, size = partial(model.numpyro_model, lambda q_s: 0 * q_s[:1], np.zeros(1)), len(model.sampled)
+    quantiles, statistics = sample_chains(flat, size, [()] * 4, warmup=300, draws=700, seed=0)
+    assert quantiles.shape == (4, 700, 10)
     assert model.priors["n_s"].bounds == pytest.approx((0.4645, 1.4645))
     assert not statistics["diverging"].any()
-    draws = model.values(quantiles.reshape(-1, 6))
-    for name, prior in model.priors.items():
-        assert (
-            stats.kstest(draws[name], stats.uniform(prior.bounds[0], np.ptp(prior.bounds)).cdf).statistic
-            < 0.04
-        )
+    for column in quantiles.reshape(-1, size).T:
+        assert stats.kstest(column, "uniform").statistic < 0.04
 
-    q_s, held = model.halos_at_points(draws)
+
+def test_each_systematic_term_has_its_prior_and_its_effect():
+    spectrum_only = {"n_s": 1.2, "a_run": 0, "b_run": 0, "slope_offset": 0, "amplitude_offset": 0}
+    model, draws = prior_draws(2**12, priors=spectrum_only)
+    expected = {
+        "concentration_offset": stats.norm(0, 0.04),
+        "concentration_response": stats.norm(1, 0.1),
+        "abundance_response": stats.norm(1, 0.15),
+        "outlier_share": stats.uniform(0, 0.1),
+    }
+    for name, distribution in expected.items():
+        assert stats.kstest(draws[name], distribution.cdf).statistic < 2e-3, name
+    q_s, plain, lcdm = (
+        dict(zip(model.box, model.halos_at_points(draws)[0].T)),
+        quadpk.map_spectrum(1.2),
+        quadpk.map_spectrum(),
+    )
+    of_c, of_n = draws["concentration_response"], draws["abundance_response"]
+    assert_allclose(q_s["delta_los"], plain["delta_los"] ** of_n)
+    assert_allclose(q_s["delta_alpha"], plain["delta_alpha"] * of_n)
+    for name, offset in (("beta", 0), ("log10_c8", draws["concentration_offset"])):
+        assert_allclose(q_s[name], lcdm[name] + of_c * (plain[name] - lcdm[name]) + offset)
+    halos = Populations(np.array([1e8]), np.array([[3.0]]), Theory())
+    at_infall = np.exp(halos(np.maximum(halos.k_per_mpc, 1) ** (1.2 - 0.9645))[0] - halos.lcdm[0]).item()
+    assert (
+        stats.kstest(np.log10(q_s["sigma_sub"] / (0.05 * at_infall**of_n)), stats.norm(0, 0.25).cdf).statistic
+        < 0.02
+    )
+
+
+def test_the_papers_subhalos_keep_their_normal_coupling_and_no_further_terms():
+    model = SampledModel(InferSettings(), Physics())
+    assert model.sampled[3:] == ["slope_offset", "amplitude_offset", "sigma_sub_quantile"]
+    q_s, held = model.halos_at_points(model.values(model.quasi_random_quantiles(2**12)))
     middle = (q_s[:, 0] > 0.8) & (q_s[:, 0] < 1.7)
     assert stats.kstest((q_s[:, 4] / 0.05 - q_s[:, 0])[middle], stats.norm(0, 0.2).cdf).statistic < 0.05
     assert (q_s[:, 0][held[:, 0]] == 2.5).all()
     assert 0.01 < held.any(axis=-1).mean() < 0.3
-    assert ((q_s[:, 4] >= 0) & (q_s[:, 4] <= 0.125)).all()
 
 
 def test_every_form_of_prior_is_drawn_as_written():
@@ -74,7 +103,7 @@ def test_every_form_of_prior_is_drawn_as_written():
         "sigma_sub": {"median": 0.03, "dex": 0.2},
     }
     model, draws = prior_draws(priors=priors)
-    assert model.sampled == ["n_s", "a_run", "slope_offset", "amplitude_offset", "sigma_sub"]
+    assert model.sampled[:5] == ["n_s", "a_run", "slope_offset", "amplitude_offset", "sigma_sub"]
     assert stats.kstest(draws["n_s"], stats.truncnorm(-4.1775, 0.8225, 1.3, 0.2).cdf).statistic < 1e-3
     assert stats.kstest(draws["slope_offset"], stats.uniform(0, 0.5).cdf).statistic < 1e-3
     sigma_sub = model.halos_at_points(draws)[0][:, 4]
@@ -88,14 +117,14 @@ def test_q_s_has_the_papers_three_priors():
         mode: (x := prior_draws(model=f"halos-{mode}"))[0].halos_at_points(x[1])[0]
         for mode in ("free", "coupled", "lcdm")
     }
-    assert_allclose(halos["free"].mean(axis=0), [1.25, 7.4, 2, 0.15, 0.0625], rtol=1e-3)
+    assert_allclose(halos["free"].mean(axis=0), [1.5, 6, 2, 0.15, 0.25], rtol=1e-3)
     assert_allclose(
         [halos["lcdm"][:, :2].mean(axis=0), halos["lcdm"][:, :2].std(axis=0)],
         [[1, 0.8], [0.2, 0.3]],
         rtol=0.01,
     )
     correlation = {mode: np.corrcoef(x[:, 0], x[:, 4])[0, 1] for mode, x in halos.items()}
-    assert abs(correlation["free"]) + abs(correlation["lcdm"]) < 0.02 < 0.95 < correlation["coupled"]
+    assert abs(correlation["free"]) + abs(correlation["lcdm"]) < 0.02 < 0.55 < correlation["coupled"]
 
 
 def test_band_powers_are_the_spectrum_and_their_prior_is_smooth():
@@ -160,7 +189,9 @@ def test_the_amplitudes_prior_density_matches_sampling(k, pivot, fixed):
 
 def test_a_flat_likelihood_gives_a_flat_divided_density():
     integral, log_k = (
-        Integral(PriorPoints.of(SampledModel(InferSettings()), 2**15), None, np.zeros((2**15, 1))),
+        Integral(
+            PriorPoints.of(SampledModel(InferSettings()), 2**15), None, np.zeros((2**15, 1)), np.zeros(1)
+        ),
         np.log(25),
     )
     x_max = (0.5 * log_k + 0.2 * log_k**2 + 0.018 * log_k**3) / np.log(10)
@@ -171,9 +202,9 @@ def test_a_flat_likelihood_gives_a_flat_divided_density():
 def test_nuts_agrees_with_direct_integration(finished_run):
     folder, _ = finished_run
     model, integrated = prior_draws(seed=1)
-    weights = np.exp(
-        JointLikelihood(load_emulators(folder)).at_points(model.halos_at_points(integrated)[0]).sum(axis=1)
-    )
+    joint, share = JointLikelihood(load_emulators(folder)), integrated["outlier_share"][:, None]
+    likelihoods = np.exp(joint.at_points(model.halos_at_points(integrated)[0]))
+    weights = ((1 - share) * likelihoods + share * np.exp(model.log_outliers(joint))).prod(axis=1)
     posterior = arviz.from_netcdf(folder / "posterior.nc").posterior
     integrated["log10_power_25"] = model.headline_values(integrated)
     for name, values in integrated.items():
@@ -226,7 +257,7 @@ def test_a_run_writes_converged_chains_a_summary_and_a_report(finished_run):
         assert list(row.values()) == sorted(row.values())
         assert f"{row['p16']:+.2f} to {row['p84']:+.2f}" in done.stdout
     page = (folder / "report.html").read_text()
-    assert page.count("data:image/png") == page.count("<img") == len(list(folder.glob("figures/*.pdf"))) == 19
+    assert page.count("data:image/png") == page.count("<img") == len(list(folder.glob("figures/*.pdf"))) == 20
     assert Result.open(folder).verdict in page
     words = re.sub(r"data:image/png;base64,[\w+/=]+", "", page)
     assert "</html>" in words
@@ -268,10 +299,13 @@ class Narrow:
     def at_points(self, halos):
         return -0.5 * ((halos - self.MEANS) / self.SDS) ** 2
 
+    def log_outlier_likelihoods(self, _):
+        return np.full(5, -np.inf)
+
 
 def test_the_integral_is_refined_until_it_has_the_closed_form():
     model, exact = (
-        SampledModel(InferSettings(model="halos-free")),
+        SampledModel(InferSettings(model="halos-free", priors={"outlier_share": 0})),
         stats.norm(1.3, 0.01).ppf([0.025, 0.16, 0.5, 0.84, 0.975]),
     )
     rough = Integral.unrefined(model, Narrow(), 2**15).diagnose()

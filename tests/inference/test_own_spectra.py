@@ -8,15 +8,17 @@ import numpy as np
 import pytest
 from colossus.halo.concentration import concentration
 from colossus.lss import mass_function
-from conftest import in_process
+from conftest import default_physics, in_process
 from numpy.testing import assert_allclose, assert_equal
 
 import quadpk
 from quadpk import Family, QuadpkError, SimulateSettings, SpectrumLikelihood, read_spectrum
 from quadpk.inference.sampled_model import SampledModel
 from quadpk.models.halo_model import MASS_NODES_MSUN, REDSHIFT_NODES
-from quadpk.physics import Physics
 from quadpk.theory.cosmology import PLANCK18
+from quadpk.theory.populations import Populations
+from quadpk.theory.spectrum import log_power_ratio
+from quadpk.theory.terms import TERM_CENTRES
 
 LENSES = ["PG1115", "WFI2026", "HE0435"]
 K = np.geomspace(1e-3, 1e3, 400)
@@ -46,17 +48,18 @@ def test_lcdm_scores_zero_and_others_average_over_the_nuisances(scorer):
 
     def averaged(n_s):
         model = SampledModel(quadpk.InferSettings(priors={"n_s": n_s, "a_run": 0, "b_run": 0}))
-        halos, _ = model.halos_at_points(model.values(model.quasi_random_quantiles(512)))
-        return quadpk.JointLikelihood(quadpk.shipped_emulators(LENSES)).at_points(halos)
+        values = model.values(model.quasi_random_quantiles(1024))
+        likelihoods, outliers = (
+            np.exp(joint.at_points(model.halos_at_points(values)[0])),
+            np.exp(model.log_outliers(joint)),
+        )
+        share = values["outlier_share"][:, None]
+        together = ((1 - share) * likelihoods + share * outliers).prod(axis=1).mean()
+        return np.log([together, *0.95 * likelihoods.mean(axis=0) + 0.05 * outliers])
 
-    ours, theirs, score = averaged(0.4645), averaged(0.9645), scorer.score(tilted)
-    assert score.total == pytest.approx(
-        np.log(np.exp(ours.sum(axis=1)).mean() / np.exp(theirs.sum(axis=1)).mean()), abs=0.01
-    )
+    joint, score = quadpk.JointLikelihood(quadpk.shipped_emulators(LENSES)), scorer.score(tilted)
     assert_allclose(
-        [x for x, _ in score.by_lens.values()],
-        np.log(np.exp(ours).mean(axis=0) / np.exp(theirs).mean(axis=0)),
-        atol=0.01,
+        [score.total, *(x for x, _ in score.by_lens.values())], averaged(0.4645) - averaged(0.9645), atol=0.01
     )
     assert 0.003 < score.error < 0.1 < score.total
 
@@ -179,12 +182,14 @@ def test_the_command_gives_the_same_score_and_says_what_is_held(tmp_path, scorer
 
 
 def tables(model, **values):
-    given = {"subhalo_slope": -1.9, "subhalo_slope_coupling": 0.8, "sigma_sub_quantile": 0.5} | values
+    given = {"subhalo_slope": -1.9, "sigma_sub_quantile": 0.5} | TERM_CENTRES | values
     return [x[0] for x in model.tables({name: np.array([value]) for name, value in given.items()})]
 
 
 def test_the_direct_route_has_colossus_halos_for_lcdm(planck18):
-    field, log_c, subhalos = tables(Physics(halo_model="running").halos(), n_s=0.9645, a_run=0, b_run=0)
+    field, log_c, subhalos = tables(
+        default_physics(halo_model="running").halos(), n_s=0.9645, a_run=0, b_run=0
+    )
     z = REDSHIFT_NODES[9]
     expected = mass_function.massFunction(MASS_NODES_MSUN * H, z, model="sheth99", q_out="dndlnM") * H**3
     assert_allclose(np.exp(field[9]), expected, rtol=0.02)
@@ -196,16 +201,23 @@ def test_the_direct_route_has_colossus_halos_for_lcdm(planck18):
 
 def test_the_direct_routes_subhalos_follow_the_field():
     q_p = {"n_s": 0.7, "a_run": -0.05, "b_run": 0.0}
-    direct = tables(Physics(halo_model="running").halos(), **q_p)
-    q_s = quadpk.map_spectrum(**q_p)
-    fitted = tables(Physics().halos(), **q_s, sigma_sub=0.05 * q_s["delta_los"])
-    assert q_s["delta_los"] < 0.7
-    assert_allclose(direct[2][4:13], fitted[2][4:13], atol=0.03)
+    direct = tables(default_physics(halo_model="running").halos(), **q_p)
+    halos = Populations(MASS_NODES_MSUN, np.array([[3.0]]), quadpk.InferSettings().theory)
+    change = (
+        halos(np.exp(log_power_ratio(np.array(list(q_p.values())), halos.k_per_mpc, 1.0)))[0] - halos.lcdm[0]
+    )
+    assert change[0, 8] < np.log(0.7)
+    assert_allclose(direct[2], np.log(0.05 * (MASS_NODES_MSUN / 1e8) ** -0.9) + change[0], atol=0.01)
 
 
 def test_warm_dark_matter_has_the_surveys_suppression():
     warm, cold = (
-        tables(Physics(halo_model="wdm").halos(), log10_half_mode_mass=mass, sigma_sub=0.05, delta_los=1.0)
+        tables(
+            default_physics(halo_model="wdm").halos(),
+            log10_half_mode_mass=mass,
+            sigma_sub=0.05,
+            delta_los=1.0,
+        )
         for mass in (8, -20)
     )
     assert_allclose(
@@ -216,7 +228,7 @@ def test_warm_dark_matter_has_the_surveys_suppression():
     assert np.exp(warm[2] - cold[2])[8] == pytest.approx(1 / 2.95, rel=1e-4)
     assert np.exp(warm[1] - cold[1])[0, 8] == pytest.approx(61**-0.17, rel=1e-4)
     warmest = tables(
-        Physics(halo_model="wdm").halos(), log10_half_mode_mass=10, sigma_sub=0.05, delta_los=1.0
+        default_physics(halo_model="wdm").halos(), log10_half_mode_mass=10, sigma_sub=0.05, delta_los=1.0
     )
     assert np.exp(warmest[1].min()) == pytest.approx(1.2)
 
@@ -228,7 +240,7 @@ def test_a_changed_family_is_never_mixed_with_its_old_bank(tmp_path):
     (bank,) = quadpk.simulate_banks(
         tmp_path, ["WGD2038"], SimulateSettings(halo_model=family(5), realizations=40)
     )
-    assert list(bank.parameters) == ["tilt", "sigma_sub_quantile"]
+    assert list(bank.parameters) == ["tilt", "sigma_sub_quantile", *TERM_CENTRES]
     assert quadpk.rebuild_row(bank, 33, family(5)).magnifications[0] == pytest.approx(bank.read()["mu_1"][33])
     with pytest.raises(QuadpkError, match="halo_model = mine#"):
         quadpk.simulate_banks(tmp_path, ["WGD2038"], SimulateSettings(halo_model=family(6), realizations=50))

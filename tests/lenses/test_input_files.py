@@ -188,7 +188,7 @@ def test_options_override_the_run_file_and_its_preset(tmp_path):
         ("[infer.priors]\nn_s = { mean = 5, sd = 0.1 }", "n_s: nearly all of it lies outside"),
         ("[infer.priors]\nns = [0, 1]", "Did you mean n_s"),
         ("[infer.priors]\nslope_offset = [-2, 1]", "slope_offset: must lie within -1 to 1"),
-        ("[infer.priors]\nsigma_sub = 0.2", "sigma_sub: must lie within 0 to 0.125"),
+        ("[infer.priors]\nsigma_sub = 0.6", "sigma_sub: must lie within 0 to 0.5"),
         ("[train.priors]\ngamma = 2.0", "gamma: no row has exactly that value"),
         ("[simulate]\nrealisations = 10", "Did you mean realizations"),
         ("[simulate]\nrealizations = 1e12", "less than or equal to 1000000000"),

@@ -2,12 +2,11 @@
 
 import numpy as np
 import pytest
-from conftest import LCDM, changed
+from conftest import LCDM, changed, default_physics
 
 from quadpk import QuadpkError, SimulateSettings, check_lens, load_lens, load_lenses, simulate_banks
 from quadpk.lenses.measurement import log_magnifications
 from quadpk.lenses.misreadings import misreading
-from quadpk.physics import Physics
 from quadpk.simulate.lens_check import refuse_faulty
 from quadpk.simulate.simulator import Simulator
 
@@ -50,7 +49,7 @@ def test_every_real_lens_is_accepted_with_no_tag():
 @pytest.mark.parametrize("name", ["WGD2038", "HE0435", "PSJ1606"])
 def test_anomalies_that_halos_make_are_seldom_taken_for_misreadings(name):
     def log_mu(**fixed):
-        columns = Simulator(load_lens(name), Physics(fixed=LCDM | fixed)).columns(range(300))
+        columns = Simulator(load_lens(name), default_physics(fixed=LCDM | fixed)).columns(range(300))
         return log_magnifications(columns, load_lens(name))[columns["solved"]]
 
     smooth, fluxes = log_mu(delta_los=0, sigma_sub=0), np.exp(log_mu(log10_c8=1.8))

@@ -5,6 +5,7 @@ from dataclasses import replace
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from conftest import default_physics
 from numpy.testing import assert_allclose
 from scipy import stats
 
@@ -14,7 +15,6 @@ from quadpk.inference.analyses.forecasting import _truth
 from quadpk.inference.sampled_model import SampledModel
 from quadpk.models.q_s import Q_S_BOX
 from quadpk.models.stamps import stamp
-from quadpk.physics import Physics
 from quadpk.simulate.simulator import Simulator
 
 LENS = quadpk.load_lens("jwst/J0248")
@@ -47,7 +47,7 @@ def test_a_name_that_the_posterior_has_is_refused(tmp_path, name):
 
 
 def test_every_name_that_a_bank_has_is_refused(tmp_path):
-    columns = Simulator(LENS, Physics(halo_model="running")).columns(range(1))
+    columns = Simulator(LENS, default_physics(halo_model="running")).columns(range(1))
     for name in columns.keys() - {"n_s", "a_run", "b_run"}:
         with pytest.raises(QuadpkError, match=f"tilt: the name {name} is taken"):
             quadpk.simulate_banks(
@@ -113,7 +113,7 @@ def test_a_halo_model_brings_its_proposal_priors_and_headline():
 
 def test_a_halo_model_of_lcdm_has_the_direct_routes_tables():
     ours = DENSER.tables({"boost": np.zeros(1), "number": np.ones(1)})
-    running = Physics(halo_model="running").halos()
+    running = default_physics(halo_model="running").halos()
     values = running.lcdm | {"subhalo_slope": -1.9, "subhalo_slope_coupling": 1, "sigma_sub_quantile": 0.5}
     for table, expected in zip(ours, running.tables({name: np.array([x]) for name, x in values.items()})):
         assert_allclose(table, expected, atol=1e-4)
@@ -135,7 +135,12 @@ def test_a_forecasts_truth_is_lcdm(name):
 
 def test_a_forecasts_truth_is_never_the_middle_of_a_box_in_its_place():
     for model in (own("wdm"), own("wdm", model="halos-free")):
-        assert _truth(model, {}) == {"log10_half_mode_mass": 4, "sigma_sub": 0.05}
+        assert _truth(model, {}) == {
+            "log10_half_mode_mass": 4,
+            "sigma_sub": 0.05,
+            "concentration_offset": 0,
+            "outlier_share": 0.05,
+        }
     skewed = replace(tilt("a"), parameters={"a": (-0.1, 0.5)})
     for choice in (DENSER, skewed):
         with pytest.raises(QuadpkError, match=r"does not say which .* is ΛCDM's. Give --truth"):

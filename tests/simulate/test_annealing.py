@@ -4,7 +4,7 @@ import shutil
 
 import numpy as np
 import pytest
-from conftest import LCDM, changed, in_process
+from conftest import LCDM, changed, default_physics, in_process
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import ndtri
 from scipy.stats import kstest, norm
@@ -15,8 +15,7 @@ from quadpk.banks.annealed import Annealed, best_weights, load_annealed, useful_
 from quadpk.banks.bank import open_banks
 from quadpk.emulator.training.rows import load_rows
 from quadpk.lenses.measurement import Measurement, effective_sample_size
-from quadpk.models.halo_model import MASS_NODES_MSUN
-from quadpk.physics import Physics
+from quadpk.models.halo_model import KERNEL_LOG_MASSES
 from quadpk.simulate.annealing import passes as annealing
 from quadpk.simulate.annealing.passes import WALKERS, anneal, is_finished
 from quadpk.simulate.annealing.slices import shifting_halos, slice_step
@@ -25,7 +24,7 @@ from quadpk.simulate.simulator import Simulator
 
 
 def simulator(name, sample="jwst", **physics):
-    return Simulator(quadpk.load_lens(name, sample), Physics(**physics))
+    return Simulator(quadpk.load_lens(name, sample), default_physics(**physics))
 
 
 @pytest.mark.slow
@@ -80,7 +79,7 @@ def test_walkers_of_any_sensitivity_move_and_keep_their_distribution():
 def test_only_what_leaves_the_halo_count_alone_is_varied():
     for found in (
         simulator("J0248"),
-        simulator("PSJ1606", "gilman2022"),
+        simulator("PSJ1606", "gilman2022", preset="paper"),
         simulator("J1042", halo_model="wdm"),
     ):
         chance = found.priors.chance(range(20))
@@ -126,10 +125,10 @@ def test_a_move_reaches_all_the_halos_of_its_masses_and_no_others():
         return np.hstack([np.array([x.halos[:, 0], x.mass_msun])[:, np.isnan(x.z_infall)] for x in planes])
 
     places, masses = field_halos(chance)
-    rng, heavy_bins = np.random.default_rng(0), MASS_NODES_MSUN[:-1] > 0.99e7
+    rng, heavy_bins = np.random.default_rng(0), np.arange(16) >= 4
     lines = (shifting_halos(heavy_bins, chance, 1.0, rng) for _ in range(100))  # each picks a few sets
     moved = np.any([field_halos(line(np.array([0]), np.array([0.3])))[0] != places for line in lines], 0)
-    assert_array_equal(moved, masses > 1e7)
+    assert_array_equal(moved, masses > 1e8 * np.exp(KERNEL_LOG_MASSES[1, 4]))
     assert 10 < moved.sum() < 0.4 * len(moved)
 
 
@@ -159,7 +158,9 @@ def test_a_real_lens_agrees_with_a_larger_plain_bank(tmp_path):
     (bank,) = quadpk.simulate_banks(tmp_path, [lens], settings)
     annealed = useful_annealing(bank)
     assert annealed.effective_rows > 4 * annealed.effective_rows_before
-    plain = Measurement(lens).weights(Simulator(lens, Physics(seed=1, fixed=LCDM)).columns(range(30_000)))
+    plain = Measurement(lens).weights(
+        Simulator(lens, default_physics(seed=1, fixed=LCDM)).columns(range(30_000))
+    )
     noise = np.sqrt(1 / annealed.effective_rows + 1 / effective_sample_size(plain))
     assert noise < 0.12
     assert np.log(best_weights(bank).mean() / plain.mean()) == pytest.approx(0, abs=3 * noise)

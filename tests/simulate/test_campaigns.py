@@ -11,7 +11,7 @@ from contextlib import contextmanager
 import numpy as np
 import psutil
 import pytest
-from conftest import command, in_process, wait_for
+from conftest import command, default_physics, in_process, wait_for
 from distributed import Client
 from numpy.testing import assert_equal
 
@@ -24,7 +24,6 @@ from quadpk import (
     load_lens,
     simulate_banks,
 )
-from quadpk.physics import Physics
 from quadpk.simulate import campaign, workers
 from quadpk.simulate.simulator import Simulator
 
@@ -36,7 +35,7 @@ def simulate(folder, realizations, **settings):
 
 
 def unbroken(rows):
-    return Simulator(load_lens("WGD2038"), Physics()).columns(range(rows))
+    return Simulator(load_lens("WGD2038"), default_physics()).columns(range(rows))
 
 
 @contextmanager

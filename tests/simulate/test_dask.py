@@ -7,12 +7,11 @@ import threading
 from contextlib import contextmanager
 
 import pytest
-from conftest import LCDM, wait_for
+from conftest import LCDM, default_physics, wait_for
 from numpy.testing import assert_equal
 
 from quadpk import Bank, QuadpkError, SimulateSettings, load_lens, simulate_banks
 from quadpk.banks.annealed import load_annealed
-from quadpk.physics import Physics
 from quadpk.simulate.annealing import passes
 from quadpk.simulate.compiling import ensure_cached
 from quadpk.simulate.simulator import Simulator
@@ -72,7 +71,7 @@ def cluster(folder, fates=""):
 
 
 def local_rows(count):
-    return Simulator(load_lens("WGD2038"), Physics()).columns(range(count))
+    return Simulator(load_lens("WGD2038"), default_physics()).columns(range(count))
 
 
 def test_five_workers_killed_in_turn_leave_a_local_runs_rows(tmp_path):

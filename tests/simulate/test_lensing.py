@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
-from conftest import LCDM, NO_HALOS, changed
+from conftest import LCDM, NO_HALOS, changed, default_physics
 from lenstronomy.LensModel.lens_model import LensModel
 from numba import njit
 from numpy.testing import assert_allclose, assert_array_equal
 
 from quadpk import QuadpkError, load_lens, shipped_lenses
-from quadpk.models.q_s import Q_S_BOX
+from quadpk.models.q_s import PAPER_BOX, Q_S_BOX
 from quadpk.physics import Physics
 from quadpk.simulate import batch
 from quadpk.simulate.kernel.flux.quadrature import magnify
@@ -114,13 +114,12 @@ def test_the_same_rows_are_solved_as_by_scipy():
     assert np.mean([row.solved == brute_force_solves(row) for row in rows]) >= 0.9
 
 
-@pytest.mark.parametrize(("lens", "held"), [("WGD2038", "shear"), ("jwst/WGD2038", "ellipticity")])
-def test_the_macromodels_parameters_mean_the_same_whichever_is_held(lens, held):
-    columns, _, results, _ = Simulator(load_lens(lens), Physics(fixed=FEW_HALOS)).run(range(100))
-    drawn = columns["shear"] if held == "shear" else (1 - columns["axis_ratio"]) / (1 + columns["axis_ratio"])
-    for models in (results["macromodel"], results["halo_free_macromodel"]):
+@pytest.mark.parametrize("galaxy", ["gilman2022", "weighted"])
+def test_the_macromodels_parameters_mean_the_same_whichever_is_held(galaxy):
+    batch = Simulator(load_lens("WGD2038"), Physics(fixed=FEW_HALOS, galaxy=galaxy)).run(range(100))
+    assert_array_equal(batch.results["macromodel"][:, MACROMODEL.index("shear")], batch.columns["shear"])
+    for models in (batch.results["macromodel"], batch.results["halo_free_macromodel"]):
         values = dict(zip(MACROMODEL, models.T))
-        assert_array_equal(values[held], drawn)
         for first, second, size, angle in [
             ("e1", "e2", "ellipticity", "position_angle"),
             ("gamma1", "gamma2", "shear", "shear_angle"),
@@ -158,13 +157,15 @@ def test_every_lens_runs_across_the_box(lens):
     assert (np.isfinite(mu) & (mu >= 0)).all()
 
 
-@pytest.mark.parametrize("law", ["default", "paper"])
-def test_every_corner_of_the_box_gives_finite_fluxes(law):
+@pytest.mark.parametrize(
+    ("physics", "box"),
+    [(Physics(), PAPER_BOX), (Physics(concentration_law="paper"), PAPER_BOX), (default_physics(), Q_S_BOX)],
+)
+def test_every_corner_of_the_box_gives_finite_fluxes(physics, box):
     for corner in np.ndindex(2, 2, 2, 2, 2):
-        fixed = {name: bounds[end] for (name, bounds), end in zip(Q_S_BOX.items(), corner)}
-        columns = Simulator(load_lens("PSJ1606"), Physics(fixed=fixed, concentration_law=law)).columns(
-            range(6)
-        )
+        fixed = {name: bounds[end] for (name, bounds), end in zip(box.items(), corner)}
+        lens = load_lens("PSJ1606" if box is PAPER_BOX else "WGDJ0405")
+        columns = Simulator(lens, physics.model_copy(update={"fixed": fixed})).columns(range(6))
         assert np.isfinite(columns["scatter"]).all()
         assert (columns["mu_1"][columns["solved"]] > 0).all(), fixed
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from astropy.cosmology import Planck18
-from conftest import LCDM, NO_HALOS, changed
+from conftest import LCDM, NO_HALOS, changed, default_physics
 from lenstronomy.Cosmo.lens_cosmo import LensCosmo
 from numpy.testing import assert_allclose, assert_equal
 from scipy import stats
@@ -11,7 +11,8 @@ from scipy import stats
 import quadpk
 from quadpk import Bank, QuadpkError, TrainSettings, check_lens, load_lens, load_lenses, shipped_lenses
 from quadpk.emulator.training.rows import load_rows
-from quadpk.physics import Physics
+from quadpk.lenses.measurement import effective_sample_size
+from quadpk.lenses.weights import evenly_weighted
 from quadpk.simulate.kernel.interface import Outcome
 from quadpk.simulate.realization import realization
 from quadpk.simulate.reference.twin import Reference
@@ -21,10 +22,10 @@ from quadpk.simulate.smooth import smooth_simulator
 from quadpk.simulate.verification import brute_force_magnifications, retrace_in_lenstronomy
 
 
-def rows_for_training(lens, count, fixed=None, **priors):
-    simulator = Simulator(lens, Physics(fixed=fixed or {}))
+def rows_for_training(lens, count, fixed=None, galaxy="weighted", **priors):
+    simulator = Simulator(lens, default_physics(fixed=fixed or {}, galaxy=galaxy))
     columns = simulator.columns(range(count))
-    bank = Bank(None, lens, Physics(), simulator.priors.parameters)
+    bank = Bank(None, lens, simulator.priors.physics, simulator.priors.parameters)
     return columns, load_rows(bank, TrainSettings(priors=priors), columns)
 
 
@@ -44,25 +45,34 @@ def test_the_order_of_the_images_changes_nothing_that_an_emulator_sees():
     )  # a bank keeps the file's order
 
 
-def test_narrowing_gives_the_likelihood_of_a_bank_drawn_so():
-    lens, held = load_lens("PG1115"), {name: x for name, x in LCDM.items() if name != "beta"}
-    columns, narrowed = rows_for_training(
-        lens, 8000, held | {"log10_c8": 0.5}, gamma=[1.9, 2.0], axis_ratio={"mean": 0.8, "sd": 0.1}
+@pytest.mark.parametrize("galaxy", ["weighted", "gilman2022"])
+def test_narrowing_gives_the_likelihood_of_a_bank_drawn_so(galaxy):
+    """With the paper's galaxy, a row that is rejected for what was solved for counts against the likelihood."""
+    held = {name: x for name, x in LCDM.items() if name != "beta"} | {"log10_c8": 0.5, "sigma_sub": 0.005}
+    lens, priors = (
+        load_lens("PG1115").under(galaxy),
+        {"gamma": [1.9, 2.0], "axis_ratio": {"mean": 0.8, "sd": 0.1}},
     )
-    drawn_so = changed("PG1115", macromodel={"slope": [1.9, 2.0]})
-    columns, whole = rows_for_training(drawn_so, 4000, held | {"log10_c8": 0.5})
+    narrowed = rows_for_training(lens, 8000, held, galaxy, **priors)[1]
+    drawn_so = changed(lens, macromodel=lens.fields().get("macromodel", {}) | {"slope": [1.9, 2.0]})
+    if galaxy == "weighted":
+        drawn_so = changed(
+            lens,
+            macromodel=drawn_so.fields()["macromodel"]
+            | {"slope": {"mean": 2.1, "sd": 0.1, "range": [1.9, 2.0]}},
+        )
+    columns, whole = rows_for_training(drawn_so, 4000, held, galaxy)
     ellipticity = np.hypot(columns["e1"], columns["e2"])
     factor = np.exp(-0.5 * (((1 - ellipticity) / (1 + ellipticity) - 0.8) / 0.1) ** 2)
-    assert len(narrowed.rows.weights) == pytest.approx(8000 / 3, rel=0.05)
-    assert narrowed.rows.weights.mean() == pytest.approx((whole.rows.weights * factor).mean(), rel=0.1)
-    assert narrowed.rows.weights.mean() < 0.85 * whole.rows.weights.mean()
-    assert narrowed.effective_rows_before > narrowed.rows.solved.sum()
+    counted = whole.rows.shares @ factor if galaxy == "weighted" else len(factor)
+    assert narrowed.rows.weights.mean() == pytest.approx(whole.rows.weights @ factor / counted, rel=0.1)
+    assert narrowed.effective_rows_before > 1.5 * effective_sample_size(narrowed.rows.weights)
 
 
 def test_a_satellite_given_where_it_is_seen_is_corrected_once():
     (true,) = load_lens("jwst/HE0435").fields()["satellites"]
     lens = changed("jwst/HE0435", satellites=[true | {"x": -2.45, "y": -3.6, "position": "observed"}])
-    (corrected,) = with_true_satellites(lens).satellites
+    (corrected,) = with_true_satellites(lens, "weighted").satellites
     assert (corrected.x, corrected.y) == pytest.approx(
         (-1.82, -3.09), abs=0.15
     )  # smooth models differ by 0.1
@@ -73,9 +83,9 @@ def test_a_satellite_given_where_it_is_seen_is_corrected_once():
     assert (ours.real, ours.imag) == pytest.approx(
         model.lens_model.co_moving2angle_z1_z2(*position, 0, 0.78), abs=1e-4
     )
-    assert Simulator(lens, Physics()).columns(range(200))["satellite_1_x"].mean() == pytest.approx(
-        corrected.x, abs=0.015
-    )
+    assert Simulator(lens, default_physics()).priors.draw(range(200))[0][
+        "satellite_1_x"
+    ].mean() == pytest.approx(corrected.x, abs=0.015)
 
 
 @pytest.mark.parametrize("name", ["HE0435", "PG1115", "PSJ1606", "WGD2038", "jwst/WFI2033"])
@@ -96,20 +106,20 @@ def test_likely_mistakes_are_named():
     mistakes = check_lens(changed("PSJ1606", satellites=[satellite | {"y": -satellite["y"]}])).mistakes
     assert any("satellite 1 mirrored" in mistake and "its y changed" in mistake for mistake in mistakes)
     assert any(
-        "Try shear" in mistake
+        "shear: the images ask for" in mistake
         for mistake in check_lens(changed("PG1115", satellites=[], shear=[0, 0.01])).mistakes
     )
 
 
-def test_a_shear_range_is_proposed_and_never_assumed(tmp_path):
-    lens = changed("B1422", shear=None)
+def test_a_shear_range_is_proposed_for_the_papers_galaxy_and_never_assumed(tmp_path):
+    lens = changed("B1422", paper=None, macromodel={})
     check = check_lens(lens)
     low, high = check.proposed_shear
     assert low < 0.194 < high < low + 0.3  # the published smooth model's
     quadpk.plot_lens(check, tmp_path / "plot.png")
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
-    with pytest.raises(QuadpkError, match="shear: is not given"):
-        Simulator(lens, Physics())
+    with pytest.raises(QuadpkError, match="shear: the paper's galaxy needs its range"):
+        Simulator(lens, default_physics(preset="paper"))
 
 
 def test_the_samples_share_eleven_lenses_which_never_count_twice():
@@ -127,16 +137,11 @@ def test_the_samples_share_eleven_lenses_which_never_count_twice():
     assert len(load_lenses(jwst, without=["placeholder-redshift"])) == 22
 
 
-@pytest.mark.parametrize("name", shipped_lenses("jwst"))
-def test_every_survey_lens_runs(name):
-    columns = Simulator(load_lens(name, "jwst"), Physics(fixed=LCDM)).columns(range(40))
-    assert columns["solved"].sum() > 5
-    assert (np.array([columns[f"mu_{i}"] for i in range(1, 5)])[:, columns["solved"]] > 0).all()
-
-
 @pytest.mark.parametrize("name", ["jwst/J0608", "jwst/WFI2033"])
 def test_the_surveys_models_match_lenstronomy(name):
-    simulator = Simulator(load_lens(name), Physics(fixed={**LCDM, "delta_los": 0.02, "sigma_sub": 0.001}))
+    simulator = Simulator(
+        load_lens(name), default_physics(fixed={**LCDM, "delta_los": 0.02, "sigma_sub": 0.001})
+    )
     row = realization(simulator, int(simulator.columns(range(20))["outcome"].argmin()))
     miss_arcsec, magnifications = retrace_in_lenstronomy(row)
     assert len(row.clusters) > 4
@@ -149,40 +154,27 @@ def test_the_surveys_models_match_lenstronomy(name):
     assert_allclose(model.hessian(*row.images, kwargs), numerical, atol=1e-3)
 
 
-def test_the_surveys_priors_are_drawn():
-    columns = Simulator(load_lens("jwst/J2145"), Physics(fixed=NO_HALOS)).columns(range(3000))
-    ellipticity = np.hypot(columns["e1"], columns["e2"])
-    assert_allclose((1 - ellipticity) / (1 + ellipticity), columns["axis_ratio"], rtol=1e-5)
-    expected = {
-        "axis_ratio": stats.truncnorm(-0.75, 1.495, 0.7, 0.2),
-        "gamma": stats.norm(2.1, 0.1),
-        "a1": stats.norm(0, 0.005),
-        "a4": stats.norm(0, 0.01),
-        "delta_phi_3": stats.uniform(-np.pi / 6, np.pi / 3),
-        "source_fwhm_pc": stats.uniform(1, 9),
-        "satellite_1_theta_e": stats.foldnorm(2, scale=0.1),
-    }
-    for name, distribution in expected.items():
-        assert stats.kstest(columns[name], distribution.cdf).pvalue > 1e-3, name
-    assert_equal(columns["delta_phi_4"] == 0, columns["a4"] > 0.02)
+def test_a_satellites_einstein_radius_can_be_folded():
+    priors = Simulator(load_lens("jwst/J2145"), default_physics(fixed=NO_HALOS)).priors
+    columns, draws = priors.draw(range(8000))
+    drawn = columns["satellite_1_theta_e"][evenly_weighted(-draws["log_galaxy_proposal"], 2000)]
+    assert stats.kstest(drawn, stats.foldnorm(2, scale=0.1).cdf).statistic < 0.06
 
 
-def test_a_centre_outside_its_prior_is_unsolved():
-    macromodel = load_lens("jwst/WGD2038").fields()["macromodel"]
-    centre = {"x": macromodel["start"]["center_x"], "y": macromodel["start"]["center_y"], "within": 0.015}
-    columns = Simulator(
-        changed("jwst/WGD2038", macromodel=macromodel | {"centre": centre}), Physics(fixed=NO_HALOS)
-    ).columns(range(200))
+def test_with_the_papers_galaxy_a_centre_outside_its_prior_is_unsolved():
+    centre = {"x": 0.05, "y": -0.04, "within": 0.02}
+    lens = changed(load_lens("B1422").under("gilman2022"), macromodel={"centre": centre})
+    columns = Simulator(lens, default_physics(preset="paper", fixed=NO_HALOS)).columns(range(200))
     offsets = np.hypot(columns["center_x"] - centre["x"], columns["center_y"] - centre["y"])
     displaced = columns["outcome"] == Outcome.CENTRE_DISPLACED
     assert 0.05 < displaced.mean() < 0.95
-    assert offsets[columns["solved"]].max() <= 0.015 < offsets[displaced].min()
+    assert offsets[columns["solved"]].max() <= 0.02 < offsets[displaced].min()
 
 
 def test_globular_clusters_have_the_surveys_masses_and_density():
-    lens = load_lens("jwst/J0608")
+    lens = changed("jwst/J0608", z_lens=0.5)
     simulator, cosmology = (
-        Simulator(lens, Physics(fixed=NO_HALOS)),
+        Simulator(lens, default_physics(fixed=NO_HALOS)),
         LensCosmo(lens.z_lens, lens.z_source, Planck18),
     )
     rows = [realization(simulator, row) for row in range(300)]

@@ -7,7 +7,7 @@ import pytest
 from astropy.cosmology import FlatLambdaCDM
 from colossus.halo.concentration import concentration
 from colossus.lss import mass_function, peaks
-from conftest import LCDM, NO_HALOS, changed
+from conftest import LCDM, NO_HALOS, changed, default_physics
 from lenstronomy.Cosmo.lens_cosmo import LensCosmo
 from lenstronomy.LensModel.Profiles.tnfw import TNFW
 from numpy.testing import assert_allclose, assert_array_equal
@@ -200,7 +200,7 @@ def test_bound_mass_is_what_lenstronomy_finds_far_away():
 
 def test_keeping_the_properties_changes_no_flux():
     """With clusters, and more subhalos and field halos than a block holds."""
-    simulator = Simulator(load_lens("jwst/J0248"), Physics(fixed={**LCDM, "delta_alpha": -0.4}))
+    simulator = Simulator(load_lens("jwst/J0248"), default_physics(fixed={**LCDM, "delta_alpha": -0.4}))
     results = simulator.run(range(8)).results
     assert (results["subhalo_count"] > BLOCK).any()
     for index, result in enumerate(results):

@@ -1,19 +1,19 @@
 import numpy as np
 import pytest
-from conftest import LCDM, changed
+from conftest import LCDM, changed, default_physics
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from quadpk import QuadpkError, load_lens
-from quadpk.models.q_s import Q_S_BOX
+from quadpk.models.q_s import PAPER_BOX
 from quadpk.physics import Physics
-from quadpk.simulate.draws.priors import Priors
+from quadpk.simulate.line_search import priors_of
 
 
 def priors(lens, **physics):
-    return Priors(load_lens(lens), Physics(**physics), Physics().halos())
+    return priors_of(load_lens(lens).under("gilman2022"), Physics(**physics), Physics().halos())
 
 
 PSJ1606 = priors("PSJ1606")
@@ -56,13 +56,14 @@ def test_second_component_carries_peak_times_size_squared():
     assert_allclose(draws["source_offset_y"][:, 1], columns["second_offset_pc"] / 7190, rtol=5e-3)
 
 
+@pytest.mark.parametrize("physics", [Physics(), default_physics()])
 @given(st.integers(0, 10**9), st.integers(1, 40))
-def test_a_row_does_not_depend_on_its_batch(start, count):
-    batch, alone = (
-        PSJ1606.draw(range(start, start + count))[1],
-        PSJ1606.draw(range(start + count - 1, start + count))[1],
+def test_a_row_does_not_depend_on_its_batch(physics, start, count):
+    drawn = priors_of(load_lens("MG0414").under(physics.galaxy), physics, physics.halos())
+    assert (
+        drawn.draw(range(start, start + count))[1][-1]
+        == drawn.draw(range(start + count - 1, start + count))[1][0]
     )
-    assert batch[-1] == alone[0]
 
 
 def test_rows_lenses_seeds_and_quantities_share_no_draws():
@@ -74,7 +75,7 @@ def test_rows_lenses_seeds_and_quantities_share_no_draws():
         values
         for columns, _ in drawn
         for name, values in columns.items()
-        if name not in {*Q_S_BOX, "log_proposal", "row"}
+        if name not in {*PAPER_BOX, "log_proposal", "row"}
     ]
     assert abs(np.corrcoef(table) - np.eye(len(table))).max() < 0.09
 
@@ -85,7 +86,7 @@ def test_rows_lenses_seeds_and_quantities_share_no_draws():
 )
 def test_stored_proposal_density_undoes_the_proposal(proposal, fixed):
     columns, _ = priors("WGD2038", proposal=proposal, fixed=fixed).draw(range(80_000))
-    free = {name: bounds for name, bounds in Q_S_BOX.items() if name not in fixed}
+    free = {name: bounds for name, bounds in PAPER_BOX.items() if name not in fixed}
     weights = np.exp(-columns["log_proposal"]) / np.prod([high - low for low, high in free.values()])
     assert weights.mean() == pytest.approx(1, abs=0.03)
     for name, (low, high) in free.items():

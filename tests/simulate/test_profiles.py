@@ -11,10 +11,11 @@ from numpy.testing import assert_allclose
 from quadpk.simulate.draws.galaxy import epl_series
 from quadpk.simulate.draws.multipoles import set_multipoles
 from quadpk.simulate.kernel.halos import tnfw
-from quadpk.simulate.kernel.interface import DRAW, MACROMODEL, THETA_E
+from quadpk.simulate.kernel.interface import DRAW, MACROMODEL, POSITION_ANGLE, THETA_E, Multipoles
 from quadpk.simulate.kernel.simd.elementary import log
 from quadpk.simulate.kernel.simd.lanes import double, load, single, store
 from quadpk.simulate.kernel.tracing.macromodel import galaxy_kick, galaxy_shape, series_length
+from quadpk.simulate.kernel.tracing.multipoles import expand
 
 
 @njit(error_model="numpy")
@@ -87,7 +88,8 @@ def macromodel(**values):
 
 @njit(error_model="numpy")
 def _galaxy(x, y, draws, model):
-    shape, terms = galaxy_shape(draws[0], model), series_length(model)
+    expand(draws[0], model)
+    shape, terms = galaxy_shape(model), series_length(model)
     kick = galaxy_kick(load(x, 0), load(y, 0), double(model[THETA_E]), shape, draws[0], terms)
     store(x, 0, kick[0])
     store(y, 0, kick[1])
@@ -120,9 +122,9 @@ def test_three_multipoles_match_lenstronomy(elliptical, q, axis):
     }
     draws, ellipticity = np.zeros(1, DRAW), (1 - q) / (1 + q)
     draws["gamma"], draws["series"] = 2.1, epl_series(np.array([2.1]))
-    set_multipoles(
-        {name: np.array([x]) for name, x in (values | {"axis_ratio": q}).items()}, elliptical, draws
-    )
+    set_multipoles({name: np.array([x]) for name, x in values.items()}, values, draws)
+    draws["multipoles"] = Multipoles.ELLIPTICAL if elliptical else Multipoles.CIRCULAR
+    draws["starts"][:, 0, POSITION_ANGLE] = axis
     kwargs = {"theta_E": 1.3, "gamma": 2.1, "e1": ellipticity, "e2": 0.0}
     kwargs |= {f"a{m}_a": values[f"a{m}"] for m in (1, 3, 4)}
     kwargs |= {f"delta_phi_m{m}": values[f"delta_phi_{m}"] for m in (1, 3, 4)}

@@ -14,6 +14,7 @@ from quadpk.theory.families import Family
 from quadpk.theory.ludlow import Ludlow
 from quadpk.theory.populations import Populations
 from quadpk.theory.settings import MapSettings
+from quadpk.theory.terms import TERM_CENTRES
 from quadpk.theory.variance import TopHat
 
 
@@ -117,7 +118,7 @@ def test_ludlows_concentrations_match_colossus(planck18):
 @pytest.mark.parametrize("mass_function", ["sheth-tormen", "bhattacharya"])
 def test_both_theories_have_the_same_lcdm(mass_function):
     options = {"mass_function": mass_function}
-    assert map_spectrum(halo_theory="benson-ludlow", **options) == pytest.approx(
+    assert map_spectrum(halo_theory="gilman2022", **options) == pytest.approx(
         map_spectrum(**options), abs=1e-9
     )
 
@@ -137,7 +138,7 @@ def test_a_thermal_relics_spectrum_gives_the_halos_of_the_warm_model(mass_kev):
     half_mode_msun = 4 / 3 * np.pi * PLANCK18.matter_density_msun_mpc3 * (np.pi / k_half) ** 3
     relic = Family("relic", {}, lambda _, k: -10 / nu * np.log1p((length_mpc * k) ** (2 * nu)))
     values = {"log10_half_mode_mass": np.log10(half_mode_msun), "sigma_sub": 0.05, "delta_los": 1.0}
-    values |= {"sigma_sub_quantile": 0.5, "subhalo_slope": -1.9, "subhalo_slope_coupling": 1.0}
+    values |= {"sigma_sub_quantile": 0.5, "subhalo_slope": -1.9, **TERM_CENTRES}
 
     def tables(**settings):
         field, log_c, _ = SimulateSettings(**settings).halos.tables(
@@ -147,9 +148,12 @@ def test_a_thermal_relics_spectrum_gives_the_halos_of_the_warm_model(mass_kev):
             ..., half_mode_msun / 10 < MASS_NODES_MSUN
         ] / np.log(10)
 
-    errors = tables(halo_model=relic, theory={"halo_theory": "benson-ludlow"}) - tables(halo_model="wdm")
+    errors = tables(halo_model=relic) - tables(halo_model="wdm")
     assert max(map(rms, errors)) < 0.15
-    assert rms((tables(halo_model=relic) - tables(halo_model="wdm"))[0]) > 0.15
+    assert (
+        rms((tables(halo_model=relic, theory={"halo_theory": "gilman2022"}) - tables(halo_model="wdm"))[0])
+        > 0.15
+    )
 
 
 def test_a_sharp_cut_off_leaves_ever_fewer_light_halos():

@@ -65,7 +65,7 @@ def test_clustering_matches_colossus(planck18):
 
 
 def mapped(q_p, pivot, **offsets):
-    halo_map = HaloMap()
+    halo_map = HaloMap(MapSettings(halo_theory="gilman2022"))
     delta_los, beta, log10_c8, delta_alpha = halo_map(
         np.exp(spectrum.log_power_ratio(np.array(q_p), halo_map.k_per_mpc, pivot)), **offsets
     )
@@ -100,7 +100,9 @@ def test_map_matches_the_authors_galacticus_fits(running, galacticus, window_bet
 
 @pytest.mark.parametrize(("k_max", "c8"), [(1e3, 166), (1e4, 207), (1e5, 2575)])
 def test_strong_running_depends_on_k_max_as_stated(k_max, c8):
-    assert 10 ** map_spectrum(1.0, 0.15, 0.012, k_max=k_max)["log10_c8"] == pytest.approx(c8, rel=0.015)
+    assert 10 ** map_spectrum(1.0, 0.15, 0.012, k_max=k_max, halo_theory="gilman2022")[
+        "log10_c8"
+    ] == pytest.approx(c8, rel=0.015)
 
 
 @pytest.mark.parametrize(

@@ -148,7 +148,7 @@ def anchor_deflectors(scene: Record, planes: np.ndarray, draw: Record, model: np
         near.reach = 0
         if halo < 0:
             kick_x, kick_y = nonlinear_kick(
-                double(x), double(y), plane, draw, model, galaxy_shape(draw, model), series_length(model)
+                double(x), double(y), plane, draw, model, galaxy_shape(model), series_length(model)
             )
             near.dx, near.dy, near.kick_x, near.kick_y = x, y, lane(kick_x, 0), lane(kick_y, 0)
             near.xx, near.xy = plane.smooth_xx[4 * image], plane.smooth_xy[4 * image]
@@ -243,7 +243,7 @@ def _pass_halo(scene: Record, near: Record, tiles: int) -> None:
 def _pass_galaxies(
     work: np.ndarray, near: Record, plane: Record, draw: Record, model: np.ndarray, tiles: int
 ) -> None:
-    shape, terms = galaxy_shape(draw, model), series_length(model)
+    shape, terms = galaxy_shape(model), series_length(model)
     for tile in range(tiles):
         offset_x, offset_y = _position(work, tile)
         x, y = double(offset_x), double(offset_y)

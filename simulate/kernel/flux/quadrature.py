@@ -35,6 +35,7 @@ from quadpk.simulate.kernel.simd.lanes import (
 )
 from quadpk.simulate.kernel.tracing import rays
 from quadpk.simulate.kernel.tracing.rays import jacobian
+from quadpk.simulate.kernel.tracing.unknowns import Held
 
 from .beam import (
     FOLDING_TOLERANCE,
@@ -203,6 +204,25 @@ def _probe_middle_halos(scene: Record, planes: np.ndarray, draw: Record, model: 
 
 
 @inlined
+def _prepare_deflectors(
+    scene: Record, planes: np.ndarray, draw: Record, model: np.ndarray, image: int
+) -> bool:
+    """Returns whether any could split the image.
+
+    The middle halos' shift is zero at the central ray. Where its interpolation is a source's width out even there,
+    the image would be lost, so more halos become near ones. The paper's galaxy keeps the rows that its banks have.
+    """
+    frame, tries = scene.frame[0], 1 + 2 * (draw.held == Held.ALONG_LINE.value)
+    while True:
+        splits, tries = anchor_deflectors(scene, planes, draw, model, image), tries - 1
+        _probe_middle_halos(scene, planes, draw, model)
+        if not (tries and math.hypot(frame.bicubic[0, 0], frame.bicubic[1, 0]) > draw.source_sigma[0]):
+            return splits
+        scene.images[0].near_tolerance[image] *= 0.01
+        select_deflectors(scene, planes)
+
+
+@inlined
 def _middle_shift(frame: Record, axis: int, u: Lanes, v: Lanes) -> Lanes:
     u = minimum(maximum(u * (1 / frame.probe_u), -_PROBE_REACH), _PROBE_REACH)
     v = minimum(maximum(v * (1 / frame.probe_v), -_PROBE_REACH), _PROBE_REACH)
@@ -315,9 +335,8 @@ def magnify(scene: Record, planes: np.ndarray, draw: Record, result: Record) -> 
         frame.probe_u, frame.probe_v = images.stretch[image] * images.extent[image], 0
         for attempt in range(_ATTEMPTS):
             frame.probe_v = max(frame.probe_v, frame.across * images.extent[image], 0.3 * frame.probe_u)
-            splits = anchor_deflectors(scene, planes, draw, result.macromodel, image)
+            splits = _prepare_deflectors(scene, planes, draw, result.macromodel, image)
             splits |= images.stretch[image] > _NEAR_CRITICAL_STRETCH
-            _probe_middle_halos(scene, planes, draw, result.macromodel)
             frame.mu = frame.stray_light = frame.sixth_moment_u = frame.sixth_moment_v = 0.0
             for source in range(draw.source_count):
                 _face_source(scene, draw, result, source)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from quadpk.simulate.kernel.constants import LOG_MASS_NODES, LOG_MASS_STEP
+from quadpk.simulate.kernel.constants import KERNEL_LOG_MASSES
 from quadpk.simulate.kernel.simd.elementary import exp, log1p
 from quadpk.simulate.kernel.simd.lanes import (
     LANE_INDEX,
@@ -27,18 +27,19 @@ from quadpk.simulate.kernel.simd.lanes import (
 from quadpk.simulate.kernel.simd.randomness import poisson, uniform_lanes
 
 from .drawn import MASS_NODE, POINT_STRENGTH, R200
-from .tables import at_redshift
+from .tables import LOG_MASS_STEPS, at_redshift
 
-_LIGHTEST = float(LOG_MASS_NODES[0])
-_BIN_MASS = np.exp(LOG_MASS_NODES[:-1]).astype(np.float32)
+_LIGHTEST = float(KERNEL_LOG_MASSES[0, 0])
+_BIN_MASS = np.exp(KERNEL_LOG_MASSES[:, :-1]).astype(np.float32, order="C")
 _ahead_1, _ahead_2, _ahead_4, _ahead_8 = (
     shuffler(np.minimum(np.arange(WIDTH) + n, WIDTH)) for n in (1, 2, 4, 8)
 )
 
-# A plane's field halos, or the subhalos. `heavier` is the expected count from each mass bin upward.
+# A plane's field halos, or the subhalos. `heavier` is the expected count from each mass bin upward,
+# and `mass` the expected mass in each bin, in pivots.
 GROUP = np.dtype(
     [
-        *[(name, "f4", WIDTH) for name in ("heavier", "growth_per_halo", "inverse_rise")],
+        *[(name, "f4", WIDTH) for name in ("heavier", "mass", "growth_per_halo", "inverse_rise")],
         *[(name, "i8") for name in ("plane", "holds_subhalos", "count")],
         ("padding", "i8", 5),
     ]
@@ -52,18 +53,25 @@ def _growth(rise: Lanes) -> tuple[Lanes, Lanes]:
 
 
 @inlined
-def _tabulate(group: Record, density: Lanes, rise: Lanes) -> float:
-    """From dN/d ln m at each bin's start, and its logarithm's rise. Returns the expected mass, in pivots."""
+def _tabulate(group: Record, density: Lanes, rise: Lanes, is_tidal: int) -> None:
+    """From dN/d ln m at each bin's start, and its logarithm's rise."""
+    step = LOG_MASS_STEPS[is_tidal]
     inverse_rise, growth = _growth(rise)
-    inverse_mass_rise, mass_growth = _growth(rise + LOG_MASS_STEP)
-    heavier = counts = density * LOG_MASS_STEP * growth * inverse_rise
+    inverse_mass_rise, mass_growth = _growth(rise + step)
+    heavier = counts = density * step * growth * inverse_rise
     heavier += _ahead_1(heavier)
     heavier += _ahead_2(heavier)
     heavier += _ahead_4(heavier)
     store(group.heavier, 0, heavier + _ahead_8(heavier))
     store(group.growth_per_halo, 0, growth / maximum(counts, 1e-30))
     store(group.inverse_rise, 0, inverse_rise)
-    return LOG_MASS_STEP * total(density * load(_BIN_MASS, 0) * mass_growth * inverse_mass_rise)
+    store(group.mass, 0, step * density * load(_BIN_MASS, is_tidal * WIDTH) * mass_growth * inverse_mass_rise)
+
+
+@inlined
+def add_sheet(group: Record, plane: Record, bound_share: Lanes) -> None:
+    """Cancel the mass that is expected of `group`, of which each bin keeps `bound_share`."""
+    plane.sheet += total(load(group.mass, 0) * bound_share) * plane.pivot_strength / plane.cone_radius**2
 
 
 @compiled
@@ -75,7 +83,7 @@ def count_halos(
     log_field: np.ndarray,
     log_subhalos: np.ndarray,
 ) -> int:
-    """Set the sheets, and list the groups of halos with their sizes. Returns how many groups there are."""
+    """Set the field's sheets, and list the groups of halos with their sizes. Returns how many groups there are."""
     count = 0
     for index, plane in enumerate(planes):
         plane.sheet, plane.is_summed = 0.0, False
@@ -91,9 +99,9 @@ def count_halos(
                 size = plane.volume_mpc3 * (1 + draw.two_halo_boost * plane.is_main)
             group = scene.groups[count]
             group.plane, group.holds_subhalos, count = index, holds_subhalos, count + 1
-            plane.sheet += (
-                _tabulate(group, exp(left) * size, rise) * plane.pivot_strength / plane.cone_radius**2
-            )
+            _tabulate(group, exp(left) * size, rise, draw.is_tidal)
+            if not holds_subhalos:
+                add_sheet(group, plane, single(1))
     for group in scene.groups[:count]:
         group.count = poisson(stream, np.float64(group.heavier[0]))
     return count
@@ -113,10 +121,11 @@ def draw_masses(stream: Record, group: Record, drawn: np.ndarray, first: int, en
 
 
 @inlined
-def set_sizes(plane: Record, drawn: np.ndarray, first: int, end: int) -> None:
+def set_sizes(draw: Record, plane: Record, drawn: np.ndarray, first: int, end: int) -> None:
     """What the masses come to on this plane."""
+    step = LOG_MASS_STEPS[draw.is_tidal]
     for start in range(first, end, WIDTH):
-        size = exp(load(drawn[MASS_NODE], start) * (LOG_MASS_STEP / 3) + _LIGHTEST / 3)  # in the pivot's r200
+        size = exp(load(drawn[MASS_NODE], start) * (step / 3) + _LIGHTEST / 3)  # in the pivot's r200
         pivot_strength = where(load(LANE_INDEX, 0) < end - start, single(plane.pivot_strength), 0)
         store(drawn[R200], start, size * plane.pivot_r200)
         store(drawn[POINT_STRENGTH], start, size * size * size * pivot_strength)

@@ -7,6 +7,7 @@ import numpy as np
 from quadpk.simulate.kernel.simd.elementary import exp, normal_quantile
 from quadpk.simulate.kernel.simd.lanes import (
     WIDTH,
+    Lanes,
     Record,
     compiled,
     inlined,
@@ -22,9 +23,8 @@ from .drawn import CONCENTRATION, INVERSE_NFW_MASS, LOG_MEDIAN_CONCENTRATION, MA
 from .tables import at_mass, at_redshift
 from .tnfw import nfw_mass
 
-CONCENTRATION_SCATTER = 0.2  # in ln c
 # Beyond these a halo lenses as a bare 1/r cusp or as a point, whatever its c.
-_LOG_C_LOW, _LOG_C_HIGH = math.log(1e-4), math.log(1e7)
+LOG_C_LOW, LOG_C_HIGH = math.log(1e-4), math.log(1e7)
 
 
 def _fit_truncation() -> np.ndarray:
@@ -33,7 +33,7 @@ def _fit_truncation() -> np.ndarray:
     def mass(c: np.ndarray) -> np.ndarray:
         return np.log1p(c) - c / (1 + c)
 
-    c, ratio = np.exp(np.linspace(_LOG_C_LOW, _LOG_C_HIGH, 300)), np.full(300, 2.0)
+    c, ratio = np.exp(np.linspace(LOG_C_LOW, LOG_C_HIGH, 300)), np.full(300, 2.0)
     for _ in range(60):
         ratio = np.cbrt(4 * mass(ratio * c) / mass(c))
     return np.polynomial.polynomial.polyfit((c / (1 + c)) ** 2 / mass(c) - 1, ratio, 8)
@@ -49,13 +49,19 @@ def set_field_medians(plane: Record, log_c: np.ndarray, drawn: np.ndarray, first
         store(drawn[LOG_MEDIAN_CONCENTRATION], start, at_mass(left, rise, load(drawn[MASS_NODE], start)))
 
 
+@inlined
+def scattered(draw: Record, log_median: Lanes, deviate: Lanes, log_least: float) -> Lanes:
+    return minimum(maximum(log_median + draw.concentration_scatter * deviate, log_least), LOG_C_HIGH)
+
+
 @compiled
-def draw_concentrations(stream: Record, work: np.ndarray, drawn: np.ndarray, first: int, end: int) -> None:
+def draw_concentrations(
+    stream: Record, work: np.ndarray, draw: Record, log_least: float, drawn: np.ndarray, first: int, end: int
+) -> None:
     """About their medians, for at most a block of halos."""
     for start in range(first, end, WIDTH):
         median = load(drawn[LOG_MEDIAN_CONCENTRATION], start)
-        log_c = median + CONCENTRATION_SCATTER * normal_quantile(uniform_lanes(stream))
-        store(work, start - first, minimum(maximum(log_c, _LOG_C_LOW), _LOG_C_HIGH))
+        store(work, start - first, scattered(draw, median, normal_quantile(uniform_lanes(stream)), log_least))
     for start in range(first, end, WIDTH):
         store(drawn[CONCENTRATION], start, exp(load(work, start - first)))
     for start in range(first, end, WIDTH):

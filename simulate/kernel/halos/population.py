@@ -9,16 +9,17 @@ be kept, the origin follows the packing, so that the same few columns are reused
 
 import numpy as np
 
-from quadpk.simulate.kernel.simd.lanes import WIDTH, Record, compiled, inlined, integer, load, store
+from quadpk.simulate.kernel.simd.lanes import WIDTH, Record, compiled, inlined, integer, load, single, store
 from quadpk.simulate.kernel.simd.randomness import disc_lanes
 
-from .abundance import count_halos, draw_masses, set_sizes
+from .abundance import add_sheet, count_halos, draw_masses, set_sizes
 from .clusters import count_clusters, draw_clusters
-from .concentrations import draw_concentrations, set_field_medians, truncate_at_r50
+from .concentrations import LOG_C_LOW, draw_concentrations, set_field_medians, truncate_at_r50
 from .drawn import BLOCK, MASS_NODE, X, Y
 from .packing import pack_halos, pack_points
 from .streams import Streams, open_streams
-from .subhalos import draw_infall, draw_tidal_radii, set_infall_medians
+from .stripping import LOG_LEAST_CONCENTRATION, mean_bound_fraction, strip
+from .subhalos import draw_infall, draw_tidal_radii, fit_infall_quartic, set_infall_medians
 
 _SHORT_BLOCK = 256  # halos whose properties and profiles fit in the innermost cache together
 
@@ -35,7 +36,7 @@ def _draw_masses_and_places(
     origin: int,
 ) -> None:
     draw_masses(streams.masses, group, drawn, first, end)
-    set_sizes(plane, drawn, first, end)
+    set_sizes(draw, plane, drawn, first, end)
     for start in range(first, end, WIDTH):
         mass_bins = integer(load(drawn[MASS_NODE], start))
         radius, cos, sin = disc_lanes(streams.places, draw.shifts, (origin + start) // WIDTH, mass_bins)
@@ -63,11 +64,13 @@ def _begin_field_halos(
 
 
 @inlined
-def _finish_field_halos(scene: Record, streams: Streams, first: int, end: int, origin: int) -> None:
+def _finish_field_halos(
+    scene: Record, streams: Streams, draw: Record, first: int, end: int, origin: int
+) -> None:
     """The rest, for many planes at once, since most hold too few halos to fill a loop."""
     for start in range(first - origin, end - origin, _SHORT_BLOCK):
         stop = min(start + _SHORT_BLOCK, end - origin)
-        draw_concentrations(streams.concentrations, scene.work, scene.drawn, start, stop)
+        draw_concentrations(streams.concentrations, scene.work, draw, LOG_C_LOW, scene.drawn, start, stop)
         truncate_at_r50(scene.drawn, start, stop)
         pack_halos(scene.drawn, start, stop, scene.halos, origin)
 
@@ -82,15 +85,22 @@ def _add_subhalos(
     log_c: np.ndarray,
     keeps: bool,
 ) -> None:
-    drawn, work, end = scene.drawn, scene.work, plane.end_halo + group.count
+    drawn, work, quartic, end = scene.drawn, scene.work, scene.infall_quartic, plane.end_halo + group.count
+    fit_infall_quartic(quartic, draw, log_c)
+    spare = plane.end_halo if keeps else 0
+    add_sheet(group, plane, mean_bound_fraction(quartic, draw, drawn, spare) if draw.is_tidal else single(1))
+    log_least_c = LOG_LEAST_CONCENTRATION if draw.is_tidal else LOG_C_LOW
     for column in range(plane.end_halo, end, BLOCK):
         origin = 0 if keeps else column
         start, stop = column - origin, min(column + BLOCK, end) - origin
         _draw_masses_and_places(streams, draw, group, plane, drawn, start, stop, origin)
-        draw_infall(streams.infall, work, drawn, start, stop)
-        set_infall_medians(scene.infall_quartic, draw.z_lens, log_c, drawn, start, stop)
-        draw_tidal_radii(streams.orbits, work, draw, plane, drawn, start, stop)
-        draw_concentrations(streams.concentrations, work, drawn, start, stop)
+        draw_infall(streams.infall, draw, drawn, start, stop)
+        set_infall_medians(quartic, draw, drawn, start, stop)
+        if not draw.is_tidal:
+            draw_tidal_radii(streams.orbits, work, draw, plane, drawn, start, stop)
+        draw_concentrations(streams.concentrations, work, draw, log_least_c, drawn, start, stop)
+        if draw.is_tidal:
+            strip(streams.orbits, work, draw, drawn, start, stop)
         pack_halos(drawn, start, stop, scene.halos, origin)
     plane.end_halo = end
 
@@ -154,6 +164,6 @@ def populate(
             _begin_field_halos(scene, streams, draw, group, plane, log_c, origin)
             plane.end_halo = filled = _whole_quads(filled + group.count)
             if index + 1 == len(groups) or groups[index + 1].holds_subhalos or filled - packed > BLOCK:
-                _finish_field_halos(scene, streams, packed, filled, origin)
+                _finish_field_halos(scene, streams, draw, packed, filled, origin)
                 packed = filled
     return True

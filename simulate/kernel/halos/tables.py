@@ -5,10 +5,11 @@ They are power laws between their seventeen mass nodes, so the sixteen bins fill
 
 import numpy as np
 
-from quadpk.simulate.kernel.constants import LOG_MASS_NODES, REDSHIFT_NODES
+from quadpk.simulate.kernel.constants import KERNEL_LOG_MASSES, REDSHIFT_NODES
+from quadpk.simulate.kernel.interface import NODES
 from quadpk.simulate.kernel.simd.lanes import Lanes, inlined, integer, load, look_up, single
 
-NODES = len(LOG_MASS_NODES)
+LOG_MASS_STEPS = KERNEL_LOG_MASSES[:, 1] - KERNEL_LOG_MASSES[:, 0]
 LAST_ROW = len(REDSHIFT_NODES) - 2  # that has another after it
 
 

@@ -8,12 +8,15 @@ from numpy.polynomial import Chebyshev, Polynomial
 from scipy.special import erfinv
 
 from .lanes import (
+    WIDTH,
     Lanes,
     bits,
     from_bits,
     inlined,
     integer,
     like,
+    load,
+    look_up,
     maximum,
     minimum,
     nearest,
@@ -98,3 +101,24 @@ def normal_quantile(probability: Lanes) -> Lanes:
     if true_lanes(w > 5):
         ratio = where(w > 5, _tail_quantile(sqrt(w) - 3), ratio)
     return ratio * (2 * probability - 1)
+
+
+def piecewise(function: Callable[[Any], Any], low: float, high: float, degree: int) -> Any:
+    """`function` as sixteen polynomials on equal parts of [low, high]. Beyond those it keeps its end values."""
+    width = (high - low) / WIDTH
+
+    def part(index: int) -> np.ndarray:
+        fitted = Chebyshev.interpolate(lambda x: function(low + width * (index + x)), degree, [0, 1])
+        return fitted.convert(kind=Polynomial).coef
+
+    table = np.column_stack([part(index) for index in range(WIDTH)]).astype(np.float32, order="C")
+
+    @inlined
+    def evaluate(x: Lanes) -> Lanes:
+        position = minimum(maximum((x - low) * (1 / width), 0), WIDTH - 1e-4)
+        index, value = integer(position), single(0)
+        for power in range(degree, -1, -1):
+            value = value * (position - single(index)) + look_up(load(table, power * WIDTH), index)
+        return value
+
+    return evaluate

@@ -1,5 +1,7 @@
 """Least squares for the macromodel, against a background linearised about the four traced rays."""
 
+import math
+
 import numpy as np
 
 from quadpk.simulate.kernel.interface import CENTER_X, CENTER_Y, GAMMA1, GAMMA2, MACROMODEL, THETA_E
@@ -18,6 +20,7 @@ from quadpk.simulate.kernel.simd.lanes import (
 
 from . import rays
 from .macromodel import DIFFERENCE_STEP, galaxy_kick, galaxy_shape, series_length, shear_kick
+from .multipoles import CHANGE_ACROSS, expand, multipole_kick
 from .rays import UNIT, about_mean, absorb_kick, first_of_quad
 from .unknowns import UNKNOWNS, nudged, take_step
 
@@ -50,19 +53,24 @@ def _moved_source(fit: Record, kick_x: Lanes, kick_y: Lanes) -> tuple[Lanes, Lan
 def _differences(fit: Record, bundle: np.ndarray, draw: Record, model: np.ndarray) -> tuple[Lanes, Lanes]:
     """The main deflector's share of the source position, with its derivatives left in `fit.columns`.
 
-    The lanes of two quads hold the model itself, a step in each unknown, and one in ln(the held size).
+    The lanes of two quads hold the model itself, a step in each unknown, and one in ln(a held shear).
     """
+    expand(draw, model)
     x, y = load(bundle, rays.AT_MAIN + rays.X), load(bundle, rays.AT_MAIN + rays.Y)
     a, b = DIFFERENCE_STEP * load(UNIT, 0), DIFFERENCE_STEP * load(UNIT, WIDTH)
     c, d = DIFFERENCE_STEP * load(UNIT, 2 * WIDTH), DIFFERENCE_STEP * load(UNIT, 3 * WIDTH)
     dx, dy, theta_e = x - model[CENTER_X], y - model[CENTER_Y], model[THETA_E]
-    shape, terms = galaxy_shape(draw, model), series_length(model)
+    shape, terms = galaxy_shape(model), series_length(model)
 
-    shear_x, shear_y = shear_kick(x, y, double(model[GAMMA1]), double(model[GAMMA2]))
+    shear_x, shear_y = shear_kick(draw, x, y, double(model[GAMMA1]), double(model[GAMMA2]))
     kick_x, kick_y = galaxy_kick(dx - c, dy - d, theta_e + b, shape, draw, terms)
     first_x, first_y = _moved_source(fit, kick_x + shear_x, kick_y + shear_y)
     shape, (shear_x, shear_y) = nudged(draw, model, shape, x, y, (a, b, c, d))
     kick_x, kick_y = galaxy_kick(dx, dy, double(theta_e), shape, draw, terms)
+    if draw.multipole_terms:
+        change = draw.multipole_series[CHANGE_ACROSS]
+        wave_x, wave_y = multipole_kick(dx, dy, double(theta_e), change, draw.multipole_terms)
+        kick_x, kick_y = kick_x + c * wave_x, kick_y + c * wave_y
     second_x, second_y = _moved_source(fit, kick_x + shear_x, kick_y + shear_y)
 
     share_x, share_y = first_of_quad(first_x), first_of_quad(first_y)
@@ -94,7 +102,7 @@ def _normal_equations(fit: Record) -> None:
     for i in range(UNKNOWNS + 1):
         for j in range(i + 1):
             fit.gram[i, j] = _dot(fit, i, j)
-    # Where no exact solution exists, the curvature of the held size's circle is what holds the minimum.
+    # Where no exact solution exists, the curvature of the held shear's circle is what holds the minimum.
     fit.gram[UNKNOWNS, UNKNOWNS] += max(-4 * _dot(fit, 0, UNKNOWNS + 1), 0.0)
 
 
@@ -165,3 +173,14 @@ def minimise(fit: Record, bundle: np.ndarray, draw: Record, model: np.ndarray, d
             if penalty > 1e3:
                 break
     return (cost / 4) ** 0.5
+
+
+@inlined
+def log_jacobian(fit: Record) -> float:
+    """ln |det ∂F/∂u| of the model that was last linearised, up to a constant, from the pivots of JᵀJ."""
+    _normal_equations(fit)
+    _damped_step(fit, 0.0)
+    inverse = 1.0
+    for i in range(UNKNOWNS):
+        inverse *= fit.factor[i, i]
+    return -0.5 * math.log(inverse)

@@ -8,26 +8,22 @@ import math
 
 import numpy as np
 
-from quadpk.simulate.kernel.interface import CENTER_X, CENTER_Y, E1, E2, POSITION_ANGLE, SERIES_TERMS, THETA_E
+from quadpk.simulate.kernel.interface import CENTER_X, CENTER_Y, E1, E2, SERIES_TERMS, THETA_E
 from quadpk.simulate.kernel.simd.elementary import exp, log
 from quadpk.simulate.kernel.simd.lanes import Lanes, Record, compiled, double, inlined, maximum, sqrt
+
+from .multipoles import VALUE, multipole_kick, times
 
 DIFFERENCE_STEP = 1e-6
 _LOG_SERIES_ERROR = math.log(3e-7)
 
 
-Shape = tuple[Lanes, Lanes, Lanes, Lanes]  # e1, e2, and the major axis's cosine and sine
+Shape = tuple[Lanes, Lanes]  # e1 and e2
 
 
 @inlined
-def galaxy_shape(draw: Record, macromodel: np.ndarray) -> Shape:
-    angle = macromodel[POSITION_ANGLE]  # only the series of multipoles needs it
-    cos, sin = (math.cos(angle), math.sin(angle)) if draw.multipole_terms else (1.0, 0.0)
-    e2, e1 = (
-        macromodel[E2],
-        macromodel[E1],
-    )  # the order decides which products LLVM fuses, and so the last bit
-    return double(e1), double(e2), double(cos), double(sin)
+def galaxy_shape(macromodel: np.ndarray) -> Shape:
+    return double(macromodel[E1]), double(macromodel[E2])
 
 
 @compiled
@@ -36,61 +32,35 @@ def series_length(macromodel: np.ndarray) -> int:
     return min(int(_LOG_SERIES_ERROR / log_ellipticity) + 1, SERIES_TERMS - 1)
 
 
-@inlined
-def _times(ax: Lanes, ay: Lanes, bx: Lanes, by: Lanes) -> tuple[Lanes, Lanes]:
-    return ax * bx - ay * by, ax * by + ay * bx
-
-
-@compiled
-def _multipole_kick(
-    x: Lanes, y: Lanes, theta_e: Lanes, cos: Lanes, sin: Lanes, draw: Record
-) -> tuple[Lanes, Lanes]:
-    """F along the radius and F′ across it, from the series that `multipoles` describes."""
-    r2 = maximum(x * x + y * y, 1e-20)
-    inverse_r = 1 / sqrt(r2)
-    wx, wy = _times(x * inverse_r, y * inverse_r, cos, -sin)
-    sum_x = sum_y = slope_x = slope_y = double(0)
-    for n in range(draw.multipole_terms - 1, -1, -1):
-        slope_x, slope_y = slope_x * wx - slope_y * wy + sum_x, slope_x * wy + slope_y * wx + sum_y
-        sum_x, sum_y = _times(sum_x, sum_y, wx, wy)
-        sum_x, sum_y = sum_x + draw.multipole_series[n, 0], sum_y + draw.multipole_series[n, 1]
-    resonance_x, resonance_y = _times(
-        double(draw.multipole_resonance[0]), double(draw.multipole_resonance[1]), wx, wy
-    )
-    log_r = 0.5 * log(r2 / (theta_e * theta_e))
-    radial = sum_x + resonance_x * (1 + log_r)
-    tangential = -(slope_x * wy + slope_y * wx) - resonance_y * log_r
-    return _times(x * (inverse_r * theta_e), y * (inverse_r * theta_e), radial, tangential)
-
-
 @compiled
 def galaxy_kick(
     x: Lanes, y: Lanes, theta_e: Lanes, shape: Shape, draw: Record, terms: int
 ) -> tuple[Lanes, Lanes]:
     """The power law and its multipoles, at (x, y) from their centre."""
-    e1, e2, cos, sin = shape
+    e1, e2 = shape
     ellipticity_squared = e1 * e1 + e2 * e2
     wx, wy = x - (e1 * x + e2 * y), y - (e2 * x - e1 * y)  # w = z − ε z̄
     inverse_w2 = 1 / maximum(wx * wx + wy * wy, 1e-20)
-    zx, zy = _times(-e1, e2, (wx * wx - wy * wy) * inverse_w2, 2 * wx * wy * inverse_w2)
+    zx, zy = times(-e1, e2, (wx * wx - wy * wy) * inverse_w2, 2 * wx * wy * inverse_w2)
     a, b = double(draw.series[terms]), double(draw.series[terms - 1])
     for n in range(terms - 2, -1, -1):  # a real polynomial at a complex point (Knuth, section 4.6.4)
         a, b = b + (zx + zx) * a, draw.series[n] - ellipticity_squared * a
     size = exp(log(theta_e * theta_e * (1 - ellipticity_squared) * inverse_w2) * (0.5 * (draw.gamma - 1)))
-    kick_x, kick_y = _times(wx * size, wy * size, zx * a + b, zy * a)
+    kick_x, kick_y = times(wx * size, wy * size, zx * a + b, zy * a)
     if draw.multipole_terms:
-        wave_x, wave_y = _multipole_kick(x, y, theta_e, cos, sin, draw)
+        wave_x, wave_y = multipole_kick(x, y, theta_e, draw.multipole_series[VALUE], draw.multipole_terms)
         return kick_x + wave_x, kick_y + wave_y
 
     inverse_r2 = 1 / maximum(x * x + y * y, 1e-20)
-    cos2, sin2 = _times(e1, -e2, (x * x - y * y) * inverse_r2, 2 * x * y * inverse_r2)  # × |ε|
+    cos2, sin2 = times(e1, -e2, (x * x - y * y) * inverse_r2, 2 * x * y * inverse_r2)  # × |ε|
     size = sqrt(inverse_r2) * (draw.aligned_m4_arcsec / -15) / maximum(ellipticity_squared, 1e-30)
-    wave_x, wave_y = _times(x * size, y * size, cos2 * cos2 - sin2 * sin2, -8 * cos2 * sin2)
+    wave_x, wave_y = times(x * size, y * size, cos2 * cos2 - sin2 * sin2, -8 * cos2 * sin2)
     return kick_x + wave_x, kick_y + wave_y
 
 
 @inlined
-def shear_kick(x: Lanes, y: Lanes, gamma1: Lanes, gamma2: Lanes) -> tuple[Lanes, Lanes]:
+def shear_kick(draw: Record, x: Lanes, y: Lanes, gamma1: Lanes, gamma2: Lanes) -> tuple[Lanes, Lanes]:
+    x, y = x - draw.shear_origin[0], y - draw.shear_origin[1]
     return gamma1 * x + gamma2 * y, gamma2 * x - gamma1 * y
 
 

@@ -31,6 +31,7 @@ from quadpk.simulate.kernel.simd.lanes import (
 )
 
 from .macromodel import DIFFERENCE_STEP, galaxy_shape, nonlinear_kick, series_length, shear_kick
+from .multipoles import expand
 
 # Rows of a float64 array of lanes: the bundle as it leaves the main plane's halos, then at the source.
 AT_MAIN, AT_SOURCE = 0, 8 * WIDTH
@@ -132,7 +133,7 @@ def _galaxy_sums(
 ) -> tuple[Lanes, Lanes, Lanes, Lanes, Lanes]:
     """Kick and Hessian of a plane's galaxies and shear."""
     near_x, near_y = x + DIFFERENCE_STEP * load(UNIT, WIDTH), y + DIFFERENCE_STEP * load(UNIT, 2 * WIDTH)
-    shape, terms = galaxy_shape(draw, macromodel), series_length(macromodel)
+    shape, terms = galaxy_shape(macromodel), series_length(macromodel)
     near_x, near_y = nonlinear_kick(near_x, near_y, plane, draw, macromodel, shape, terms)
     kick_x, kick_y = first_of_quad(near_x), first_of_quad(near_y)
     slope_x, slope_y = (near_x - kick_x) * (1 / DIFFERENCE_STEP), (near_y - kick_y) * (1 / DIFFERENCE_STEP)
@@ -141,7 +142,7 @@ def _galaxy_sums(
     store(plane.smooth_xy, 0, xy)
     store(plane.smooth_yy, 0, yy)
     gamma1, gamma2 = (macromodel[GAMMA1], macromodel[GAMMA2]) if plane.is_main else (0.0, 0.0)
-    shear_x, shear_y = shear_kick(x, y, double(gamma1), double(gamma2))
+    shear_x, shear_y = shear_kick(draw, x, y, double(gamma1), double(gamma2))
     return kick_x + shear_x, kick_y + shear_y, xx + gamma1, xy + gamma2, yy - gamma1
 
 
@@ -163,6 +164,7 @@ def _launch(bundle: np.ndarray, planes: np.ndarray, image_x: np.ndarray, image_y
 def _carry(
     scene: Record, planes: np.ndarray, draw: Record, macromodel: np.ndarray, just_launched: bool
 ) -> None:
+    expand(draw, macromodel)
     bundle = scene.bundle
     x, y, row_x, row_y = load(bundle, X), load(bundle, Y), load(bundle, ROW_X), load(bundle, ROW_Y)
     slope_x, slope_y = load(bundle, 4 * WIDTH + X), load(bundle, 4 * WIDTH + Y)

@@ -1,7 +1,8 @@
 """Which of the macromodel's parameters are solved for, and how the others follow.
 
-Four images give six equations. So either the shear or the ellipticity is *held* at its drawn size,
-and only its angle is solved for. The other is solved for whole, with θ_E and the centre.
+Four images give six equations, for θ_E, the centre and three of the four components of shear and ellipticity.
+The paper's galaxy *holds* the shear's size. The weighted one holds the ellipticity's component along
+the line on which its solutions lie, and solves for the component across it.
 """
 
 import math
@@ -25,36 +26,22 @@ from quadpk.simulate.kernel.interface import (
 from quadpk.simulate.kernel.simd.lanes import Lanes, Record, compiled, double, inlined
 
 from .macromodel import Shape, shear_kick
+from .multipoles import major_axis
 
 
 class Held(IntEnum):
     SHEAR = 0
-    ELLIPTICITY = 1
+    ALONG_LINE = 1
 
 
-# A row for each `Held`: θ_E, the centre, the free one's two components, and the held one's angle.
-SOLVED_FOR = np.array(
-    [
-        [THETA_E, CENTER_X, CENTER_Y, E1, E2, SHEAR_ANGLE],
-        [THETA_E, CENTER_X, CENTER_Y, GAMMA1, GAMMA2, POSITION_ANGLE],
-    ]
-)
-UNKNOWNS = SOLVED_FOR.shape[1]
+UNKNOWNS = 6
 MAX_FREE_SIZE = 0.8  # as an ellipticity, an axis ratio of 0.11; the series needs all its terms there
-
-
-@inlined
-def _size_and_angle(first: float, second: float) -> tuple[float, float]:
-    return math.sqrt(first * first + second * second), 0.5 * math.atan2(second, first)
 
 
 @compiled
 def set_held_components(draw: Record, model: np.ndarray) -> None:
-    """From its size and angle."""
-    if draw.held == Held.ELLIPTICITY.value:
-        cos, sin, size = math.cos(model[POSITION_ANGLE]), math.sin(model[POSITION_ANGLE]), model[ELLIPTICITY]
-        model[E1], model[E2] = size * (cos * cos - sin * sin), size * 2 * cos * sin
-    else:
+    """A held shear's, from its size and angle."""
+    if draw.held == Held.SHEAR.value:
         angle, size = 2 * model[SHEAR_ANGLE], model[SHEAR]
         model[GAMMA1], model[GAMMA2] = size * math.cos(angle), size * math.sin(angle)
 
@@ -62,37 +49,40 @@ def set_held_components(draw: Record, model: np.ndarray) -> None:
 @inlined
 def set_free_size_and_angle(draw: Record, model: np.ndarray) -> None:
     """No ray needs them, so they wait until the solve ends."""
-    if draw.held == Held.ELLIPTICITY.value:
-        model[SHEAR], model[SHEAR_ANGLE] = _size_and_angle(model[GAMMA1], model[GAMMA2])
-    else:
-        model[ELLIPTICITY], model[POSITION_ANGLE] = _size_and_angle(model[E1], model[E2])
+    model[ELLIPTICITY] = math.hypot(model[E1], model[E2])
+    model[POSITION_ANGLE] = major_axis(draw, model[E1], model[E2])
+    if draw.held == Held.ALONG_LINE.value:
+        model[SHEAR] = math.hypot(model[GAMMA1], model[GAMMA2])
+        model[SHEAR_ANGLE] = 0.5 * math.atan2(model[GAMMA2], model[GAMMA1])
 
 
 @inlined
 def take_step(draw: Record, model: np.ndarray, step: np.ndarray) -> bool:
     """Add `step` to the unknowns. Returns whether the model is still within its limits."""
-    unknowns = SOLVED_FOR[draw.held]
-    for i in range(UNKNOWNS):
-        model[unknowns[i]] += step[i]
-    set_held_components(draw, model)
-    return model[THETA_E] > 0 and model[unknowns[3]] ** 2 + model[unknowns[4]] ** 2 < MAX_FREE_SIZE**2
-
-
-@inlined
-def _turned(x: Lanes, y: Lanes, angle: Lanes, growth: Lanes) -> tuple[Lanes, Lanes]:
-    """A shear or an ellipticity, to first order."""
-    return x * (1 + growth) - 2 * angle * y, y * (1 + growth) + 2 * angle * x
+    model[THETA_E] += step[0]
+    model[CENTER_X] += step[1]
+    model[CENTER_Y] += step[2]
+    if draw.held == Held.ALONG_LINE.value:
+        model[GAMMA1] += step[3]
+        model[GAMMA2] += step[4]
+        model[E1] += step[5] * draw.across[0]
+        model[E2] += step[5] * draw.across[1]
+    else:
+        model[E1] += step[3]
+        model[E2] += step[4]
+        model[SHEAR_ANGLE] += step[5]
+        set_held_components(draw, model)
+    return model[THETA_E] > 0 and model[E1] ** 2 + model[E2] ** 2 < MAX_FREE_SIZE**2
 
 
 @inlined
 def nudged(
     draw: Record, model: np.ndarray, shape: Shape, x: Lanes, y: Lanes, steps: tuple[Lanes, ...]
 ) -> tuple[Shape, tuple[Lanes, Lanes]]:
-    """The shape, and the shear's kick at (x, y), after `steps` in the last three unknowns and in ln(held size)."""
-    (e1, e2, cos, sin), (first, second, angle, growth) = shape, steps
-    if draw.held == Held.ELLIPTICITY.value:
-        e1, e2 = _turned(e1, e2, angle, growth)
-        shear = shear_kick(x, y, model[GAMMA1] + first, model[GAMMA2] + second)
-        return (e1, e2, cos - angle * sin, sin + angle * cos), shear
-    shear_x, shear_y = shear_kick(x, y, double(model[GAMMA1]), double(model[GAMMA2]))
-    return (e1 + first, e2 + second, cos, sin), _turned(shear_x, shear_y, angle, growth)
+    """The shape, and the shear's kick at (x, y), after `steps` in the last three unknowns and in ln(held shear)."""
+    (e1, e2), (first, second, third, growth) = shape, steps
+    if draw.held == Held.ALONG_LINE.value:
+        shear = shear_kick(draw, x, y, model[GAMMA1] + first, model[GAMMA2] + second)
+        return (e1 + third * draw.across[0], e2 + third * draw.across[1]), shear
+    x, y = shear_kick(draw, x, y, double(model[GAMMA1]), double(model[GAMMA2]))
+    return (e1 + first, e2 + second), (x * (1 + growth) - 2 * third * y, y * (1 + growth) + 2 * third * x)

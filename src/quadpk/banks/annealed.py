@@ -11,7 +11,7 @@ from quadpk.files.storage import fingerprint
 from quadpk.lenses.measurement import Measurement, effective_sample_size
 from quadpk.settings import MAX_REALIZATIONS
 
-from .bank import MAGNIFICATIONS, Bank
+from .bank import Bank
 
 _FORMAT = Format(("annealed",), "Delete it, and anneal again.", migrations=[dict], checksum_since=2)
 
@@ -95,4 +95,4 @@ def useful_annealing(bank: Bank) -> Annealed | None:
 def best_weights(bank: Bank) -> np.ndarray:
     if annealed := useful_annealing(bank):
         return annealed.weights(bank.read(["row"])["row"])
-    return Measurement(bank.lens).weights(bank.read(["solved", *MAGNIFICATIONS]))
+    return Measurement(bank.lens).weights(bank.read(bank.weighing_columns))

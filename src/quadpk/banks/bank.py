@@ -16,6 +16,7 @@ from quadpk.lenses.catalogue import LensSource
 from quadpk.lenses.lens import Lens
 from quadpk.lenses.measurement import MAGNIFICATIONS as MAGNIFICATIONS
 from quadpk.lenses.selection import Selection
+from quadpk.lenses.weights import LOG_WEIGHT
 from quadpk.physics import Physics
 from quadpk.settings import MAX_REALIZATIONS
 
@@ -54,7 +55,8 @@ class Bank:
             if not (path := folder / _LENS_FILE).exists():
                 raise DamagedFileError(f"{path}: is missing. {_LENS_FORMAT.remedy}")
             lens = Lens.checked(_LENS_FORMAT.read(path)["lens"], path)
-        return replace(cls._of_shard(shards[0]), lens=lens).with_its_shards()
+        stored = cls._of_shard(shards[0])
+        return replace(stored, lens=lens.under(stored.physics.galaxy)).with_its_shards()
 
     @classmethod
     def _of_shard(cls, shard: Shard) -> "Bank":
@@ -75,9 +77,9 @@ class Bank:
         return replace(self, physics=self._of_shard(shards[0]).physics) if shards else self
 
     def _differences(self, other: "Bank") -> Iterator[tuple[str, object, object]]:
-        yield from self.lens.simulated_differences(other.lens)
         ours, theirs = (bank.physics.model_dump(mode="json") for bank in (self, other))
         yield from ((name, ours[name], theirs[name]) for name in self.physics.differences(other.physics))
+        yield from self.lens.simulated_differences(other.lens)
         if list(self.parameters.items()) != list(other.parameters.items()):
             yield "parameters", dict(self.parameters), dict(other.parameters)
         if self.simulator_version != other.simulator_version:
@@ -86,6 +88,11 @@ class Bank:
     @property
     def row_count(self) -> int:
         return sum(len(rows) for rows, _ in self._distinct_rows())
+
+    @property
+    def weighing_columns(self) -> list[str]:
+        """Those that its ABC weights are made of."""
+        return ["solved", *MAGNIFICATIONS, *[LOG_WEIGHT] * (self.physics.galaxy == "weighted")]
 
     @property
     def is_selected(self) -> bool:
@@ -99,11 +106,10 @@ class Bank:
 
     def rows_key(self, gaps: Iterable[range] | None = None) -> str:
         """Which realizations it holds, or would with these `gaps`. Stored files are named by this."""
-        physics = self.physics.model_dump(mode="json", exclude_defaults=True)
         ends = [
             [gap.start, gap.stop] for gap in (self.missing_rows(MAX_REALIZATIONS) if gaps is None else gaps)
         ]
-        return fingerprint([self.lens.simulated_part(), physics, self.simulator_version, ends])
+        return fingerprint([self.lens.simulated_part(), self.physics.key, self.simulator_version, ends])
 
     def missing_rows(self, realizations: int) -> list[range]:
         gaps, start = [], 0

@@ -42,7 +42,7 @@ def import_bank(
     the flux columns in their order. Give `tried`, the number of realizations drawn, if only those near
     the data were kept; or else `complete`, if every one has a row. `rename` maps their names to ours.
     """
-    source, lens = Path(source), load_lens(lens)
+    source, lens = Path(source), load_lens(lens).under(Physics().galaxy)
     if not ranges:
         raise QuadpkError(
             f"{source}: does not store its priors. Give each parameter as --range NAME=LOW,HIGH."

@@ -122,7 +122,7 @@ def _score_directly(
 def calibrate(
     folder: o.Source = None,
     out: Annotated[Path | None, typer.Option(help="Where it goes; DIR or out/calibrate by default.")] = None,
-    mocks: Annotated[int, typer.Option(help="Mock samples with every lens solved.")] = 200,
+    mocks: Annotated[int, typer.Option(help="Mock samples.")] = 200,
     sample: o.Sample = None,
     preset: o.Preset = None,
     subset: o.Subset = None,
@@ -188,6 +188,7 @@ def map_spectrum(
     n_s: float = 0.9645,
     a_run: float = 0.0,
     b_run: float = 0.0,
+    preset: o.Preset = None,
     pivot: o.Pivot = None,
     halo_theory: o.HaloTheory = None,
     mass_function: o.MassFunction = None,
@@ -197,6 +198,7 @@ def map_spectrum(
     """Print the halo parameters that a running spectrum gives."""
     from quadpk.theory.settings import MapSettings
 
+    halo_theory = halo_theory or ("gilman2022" if preset == "paper" else None)
     options = {"pivot": pivot, "halo_theory": halo_theory, "mass_function": mass_function, "k_max": k_max}
     settings = MapSettings.checked(
         {name: value for name, value in options.items() if value is not None}, "options"

@@ -63,17 +63,19 @@ def emulators(trained: Sequence[Emulator]) -> None:
             "lens",
             "rows",
             "solved",
+            "effective\nshare",
             "effective\nABC rows",
-            "held-out\nscore",
-            "observed /\npredicted",
+            "held-\nout\nscore",
+            "seen /\nlearnt",
             "worst\npull",
-            "classifier",
+            "classi-\nfier",
         ],
         (
             [
                 name,
                 f"{check.rows:,}",
                 f"{check.solved_fraction:.1%}",
+                f"{check.effective_share:.0%}" if check.effective_share else "–",
                 f"{check.effective_rows:.0f}",
                 *_held_out_cells(check),
             ]
@@ -96,6 +98,8 @@ def emulators(trained: Sequence[Emulator]) -> None:
 
 
 def result(found: Result) -> None:
+    from quadpk.result import NO_OUTLIERS
+
     rows = {f"k = {k}/Mpc": x for k, x in found.log10_power.items()} or found.summary["parameters"]
     form = "+.2f" if found.log10_power else ".3g"
     _table(
@@ -115,6 +119,16 @@ def result(found: Result) -> None:
     ):
         print(f"{found.headline['name']} above {limit:.3g} is disfavoured 10:1 against the peak.")
     print(found.verdict, *(f"  - {problem}." for problem in found.problems), sep="\n")
+    if errors := found.summary["error_budget"]["emulator_error"]:
+        print(
+            f"The emulators' own error on a percentile of the headline is at most {max(errors.values()):.2g}."
+        )
+    if not found.summary["outliers"]:
+        print(NO_OUTLIERS)
+    elif likely := {
+        name: p for name, x in found.summary["lenses"].items() if (p := x["outlier_probability"]) > 0.5
+    }:
+        print("Probably outliers: " + ", ".join(f"{name} ({p:.0%})" for name, p in likely.items()) + ".")
     if len(held := found.summary["held_at_edge"]) > 1:
         print(f"The map was held at the edge of the simulated box in {held['any']:.1%} of draws.")
     if found.replaced:
@@ -144,9 +158,9 @@ def calibration(study: dict[str, Any], out: Path) -> None:
             for x in study["coverage"]
         ),
     )
-    print(
-        f"{len(study['truths'])} of {study['tried']:,} mocks had every lens solved. See {out / 'calibration.png'}"
-    )
+    if study["tried"] > len(study["truths"]):
+        print(f"{len(study['truths'])} of {study['tried']:,} mocks had every lens solved.")
+    print(f"See {out / 'calibration.png'}")
 
 
 def forecast(study: dict[str, Any], out: Path) -> None:
@@ -206,14 +220,8 @@ def lens_list(found: Sequence[Lens]) -> None:
 
 def lens(found: Lens) -> None:
     photometry = found.photometry
-    shear = (
-        f"in {list(found.shear)}"
-        if found.shear
-        else "solved for"
-        if found.macromodel.axis_ratio
-        else "not given"
-    )
-    print(f"{found.name}: lens at z = {_redshift(found)}, source at z = {found.z_source}, shear {shear}")
+    shear = f", shear in {list(found.shear)}" if found.shear else ""
+    print(f"{found.name}: lens at z = {_redshift(found)}, source at z = {found.z_source}{shear}")
     measured = {photometry.reference or "": 1, **photometry.values}
     _table(
         ["image", "x", "y", "sd", f"ratio to {photometry.reference}" if photometry.reference else "flux"],
@@ -243,7 +251,9 @@ def lens_check(check: LensCheck, plot: Path) -> None:
         print(f"{check.solved_fraction:.0%} of smooth models are solved. The nearest to the fluxes has")
         print("  " + ", ".join(f"{name} = {check.best.columns[name]:.3f}" for name in shown))
     if check.proposed_shear:
-        print(f"No shear range is given. Proposed: shear = {list(check.proposed_shear)}")
+        print(
+            f"The paper's galaxy needs a shear range. These models have shear = {list(check.proposed_shear)}"
+        )
     print(
         *(f"Check: {mistake}" for mistake in check.mistakes)
         if check.mistakes

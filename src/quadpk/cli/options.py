@@ -50,7 +50,7 @@ Model = Annotated[
 ]
 HaloTheory = Annotated[
     str | None,
-    typer.Option(help="gilman2022 (default), or benson-ludlow, which is better for bumps and cut-offs."),
+    typer.Option(help="benson-ludlow (default), or gilman2022, which the paper's physics has."),
 ]
 MassFunction = Annotated[
     str | None, typer.Option(help="sheth-tormen (default), bhattacharya or rodriguez-puebla.")

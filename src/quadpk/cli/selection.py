@@ -10,7 +10,7 @@ from quadpk.inference.matching import matched
 from quadpk.lenses.catalogue import LensSource, load_lenses
 from quadpk.lenses.selection import is_bare_name
 from quadpk.physics import SAMPLING_CHOICES, Physics
-from quadpk.settings import RunSettings
+from quadpk.settings import PAPER_PHYSICS, RunSettings
 
 if TYPE_CHECKING:
     from quadpk.emulator.likelihood import Emulator
@@ -53,7 +53,7 @@ def refuse_other_banks(origin: str, settings: RunSettings, made: Physics, rows: 
         name for name in SAMPLING_CHOICES if getattr(wanted, name) == getattr(Physics(), name)
     }
     if "preset" in settings.model_fields_set:
-        given |= {"concentration_law", "position_tolerance"}
+        given |= PAPER_PHYSICS.keys()
     if simulate.theory and made.theory:  # what it leaves unsaid is the banks'
         wanted = wanted.model_copy(
             update={"theory": made.theory.model_copy(update=simulate.theory.given_fields)}

@@ -7,10 +7,12 @@ from math import dist
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import Field, NonNegativeFloat, PositiveFloat, field_validator, model_validator
+from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, field_validator, model_validator
 
 from quadpk.files.records import Range, Record
 from quadpk.models.distributions import Prior
+
+from .unknown_redshift import likely_redshifts
 
 MAX_SATELLITES = 4
 MAX_OFFSET_ARCSEC = 30.0
@@ -20,6 +22,7 @@ MAX_SOURCE_REDSHIFT = 10.0
 SLOPE_LIMITS, AXIS_RATIO_LIMITS = (1.5, 2.7), (0.3, 0.999)
 _USUAL_HOST = {"mean": 13.3, "sd": 0.3}
 
+Galaxy = Literal["weighted", "gilman2022"]
 Angle = Annotated[float, Field(ge=-MAX_OFFSET_ARCSEC, le=MAX_OFFSET_ARCSEC)]
 LensRedshift = Annotated[float, Field(ge=MIN_REDSHIFT_GAP, le=4)]
 
@@ -33,6 +36,9 @@ def _within(bounds: tuple[float, float], low: float, high: float) -> tuple[float
     if bounds[0] < low or bounds[1] > high:
         raise ValueError(f"must lie between {low} and {high}, but is {list(bounds)}")
     return bounds
+
+
+Shear = Annotated[Range, AfterValidator(lambda bounds: _within(bounds, 0, 0.8))]
 
 
 class Image(Record):
@@ -135,15 +141,16 @@ class Satellite(Record):
 
 
 class Centre(Record):
-    """A solution whose centre is farther than `within` from (x, y) counts as unsolved."""
+    """The prior on where the galaxy is seen: normal about (x, y), and cut at the distance `within`."""
 
     x: Angle
     y: Angle
-    within: PositiveFloat
+    sd: Annotated[float, Field(ge=0.005, le=1)] = 0.05
+    within: PositiveFloat | None = None
 
 
 class Start(Record):
-    """Where the solve starts, in lenstronomy's conventions."""
+    """A smooth model, in lenstronomy's conventions. Only its centre is used, and only if no other is given."""
 
     theta_e: PositiveFloat
     center_x: Angle
@@ -155,9 +162,11 @@ class Start(Record):
 
 
 class Macromodel(Record):
-    slope: Prior = Field(default_factory=lambda: Prior(range=(1.9, 2.2)))
-    axis_ratio: Prior | None = None  # if it is drawn, the shear is solved for
-    multipoles: Literal["aligned", "elliptical", "circular"] = "aligned"  # m = 4 alone, or m = 1, 3 and 4
+    """What is left out has the standard prior."""
+
+    slope: Prior | None = None
+    axis_ratio: Prior | None = None
+    multipoles: Literal["aligned", "elliptical", "circular"] | None = None  # m = 4 alone, or m = 1, 3 and 4
     centre: Centre | None = None
     start: Start | None = None
 
@@ -172,12 +181,6 @@ class Macromodel(Record):
         _within(prior.bounds, *limits)
         return prior
 
-    @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        if self.multipoles != "aligned" and self.axis_ratio is None:
-            raise ValueError(f"{self.multipoles} multipoles need a prior on axis_ratio")
-        return self
-
 
 class GlobularClusters(Record):
     """Point masses on the lens's plane, within `radius` of each image."""
@@ -185,7 +188,7 @@ class GlobularClusters(Record):
     log10_surface_density: Annotated[float, Field(ge=0, le=7.5)] = 5.6  # M☉/kpc²
     log10_mass: Annotated[float, Field(ge=4, le=7)] = 5.3
     log10_mass_sd: Annotated[float, Field(ge=0, le=1)] = 0.6
-    radius: Annotated[float, Field(gt=0, le=0.5)] = 0.2
+    radius: Annotated[float, Field(ge=0, le=0.5)] = 0.2  # 0: there are none
 
 
 class SecondComponent(Record):
@@ -216,6 +219,13 @@ class Source(Record):
         return _within(bounds, 0.1, 500)
 
 
+class PaperPriors(Record):
+    """What stands for the lens's own `shear`, `macromodel` and redshift under the galaxy of Gilman et al. 2022."""
+
+    shear: Shear
+    z_lens_distribution: RedshiftDistribution | None = None
+
+
 class Lens(Record):
     name: str
     full_name: str = ""
@@ -228,9 +238,10 @@ class Lens(Record):
     z_source: Annotated[float, Field(le=MAX_SOURCE_REDSHIFT)]
     einstein_radius: Annotated[float, Field(ge=0.1, le=5)]  # sizes the cone of halos
     log10_host_mass: Normal
-    shear: Range | None = None
+    shear: Shear | None = None
     macromodel: Macromodel = Field(default_factory=Macromodel)
     globular_clusters: GlobularClusters | None = None
+    paper: PaperPriors | None = None
     source: Source
     images: Annotated[list[Image], Field(min_length=4, max_length=4)]
     photometry: Photometry
@@ -252,6 +263,8 @@ class Lens(Record):
                     f"images: they span {2 * radius:.2g} arcsec. Are they in {unit}? Give arcsec"
                 )
         usual_radius = round(radius, 3) if 0.1 <= radius <= MAX_OFFSET_ARCSEC else 1.0
+        if isinstance(clusters := fields.get("globular_clusters"), bool):
+            fields = fields | {"globular_clusters": {} if clusters else {"radius": 0}}
         return {"einstein_radius": usual_radius, "log10_host_mass": _USUAL_HOST, **fields}
 
     @field_validator("name")
@@ -264,22 +277,17 @@ class Lens(Record):
             )
         return name
 
-    @field_validator("shear")
-    @classmethod
-    def _subcritical(cls, bounds: tuple[float, float] | None) -> tuple[float, float] | None:
-        return bounds and _within(bounds, 0, 0.8)
-
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if (self.z_lens is None) == (self.z_lens_distribution is None):
-            raise ValueError("give exactly one of z_lens and z_lens_distribution")
+        if self.z_lens and self.z_lens_distribution:
+            raise ValueError("give only one of z_lens and z_lens_distribution")
+        if not (self.z_lens or self.z_lens_distribution or self.z_source >= 0.2):
+            raise ValueError(
+                f"z_source: {self.z_source} is too near to guess the lens's redshift. Give z_lens"
+            )
         nearest, farthest = self.z_lens_range
         if self.z_source < farthest + MIN_REDSHIFT_GAP:
             raise ValueError(f"z_source: {self.z_source} is not behind the lens, which reaches {farthest}")
-        if self.shear and self.macromodel.axis_ratio:
-            raise ValueError(
-                "shear: it is solved for when macromodel.axis_ratio is drawn. Give only one of them"
-            )
         for first, second in combinations(self.images, 2):
             if first.label == second.label:
                 raise ValueError(f"images: two are labelled {first.label}")
@@ -307,9 +315,37 @@ class Lens(Record):
         return sorted(range(4), key=self.labels.__getitem__)
 
     @property
+    def typical_radius(self) -> float:
+        return typical_radius([(image.x, image.y) for image in self.images])
+
+    @property
+    def centre(self) -> Centre:
+        start = self.macromodel.start
+        return self.macromodel.centre or Centre(
+            x=start.center_x if start else 0, y=start.center_y if start else 0
+        )
+
+    @property
+    def redshifts(self) -> RedshiftDistribution | None:
+        """What the lens's redshift is drawn from, if it is not known."""
+        if self.z_lens or self.z_lens_distribution:
+            return self.z_lens_distribution
+        z, density = likely_redshifts(self.typical_radius, self.z_source)
+        return RedshiftDistribution(z=z.tolist(), density=density.tolist())
+
+    @property
     def z_lens_range(self) -> tuple[float, float]:
-        z: Any = [self.z_lens] if self.z_lens_distribution is None else self.z_lens_distribution.z
+        z: Any = redshifts.z if (redshifts := self.redshifts) else [self.z_lens]
         return z[0], z[-1]
+
+    def under(self, galaxy: Galaxy) -> "Lens":
+        """As that galaxy simulates it, and as its banks record it."""
+        if galaxy == "weighted" or not self.paper:
+            return self
+        changes: dict[str, Any] = {"shear": self.paper.shear, "macromodel": Macromodel(), "paper": None}
+        if redshifts := self.paper.z_lens_distribution:
+            changes |= {"z_lens": None, "z_lens_distribution": redshifts}
+        return self.model_copy(update=changes)
 
     def fields(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude_defaults=True)
@@ -317,7 +353,7 @@ class Lens(Record):
     def simulated_part(self) -> dict[str, Any]:
         """All that a bank depends on. New photometry needs no new simulations."""
         commentary: Any = dict.fromkeys(
-            ("photometry", "full_name", "references", "notes", "same_as", "tags"), True
+            ("photometry", "full_name", "references", "notes", "same_as", "tags", "paper"), True
         )
         return self.model_dump(
             mode="json", exclude=commentary | {"source": {"emission"}}, exclude_defaults=True

@@ -8,6 +8,7 @@ import numpy as np
 from quadpk.arrays import Columns
 
 from .lens import Lens, TwoSided
+from .weights import log_galaxy_weights
 
 MAGNIFICATIONS: tuple[str, ...] = ("mu_1", "mu_2", "mu_3", "mu_4")
 _EXTREME_LOG_MU = 30.0
@@ -73,10 +74,10 @@ class Measurement:
 
     def log_weights(self, columns: Columns) -> np.ndarray:
         log_density = self.log_density(self.log_ratios(log_magnifications(columns, self.lens)))
-        return np.where(columns["solved"], log_density, -np.inf)
+        return np.where(columns["solved"], log_density + log_galaxy_weights(columns), -np.inf)
 
     def weights(self, columns: Columns) -> np.ndarray:
-        """A bank's ABC weights. An unsolved row has weight zero, and still counts in every mean."""
+        """A bank's ABC weights, times its galaxies' own. L is their sum over that of `log_galaxy_weights`'s."""
         return np.exp(self.log_weights(columns))
 
     def noisy_ratios(self, log_ratios: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Protocol, TypeVar
 
 from quadpk.errors import QuadpkError, choose, listed
+from quadpk.physics import Physics
 
 from .catalogue import LensSource, is_shipped_name, kept_indices, load_lenses, looks_like_a_file
 from .lens import Lens
@@ -13,6 +14,9 @@ from .lens import Lens
 class OfLens(Protocol):
     @property
     def lens(self) -> Lens: ...
+
+    @property
+    def physics(self) -> Physics: ...
 
 
 Item = TypeVar("Item", bound=OfLens)
@@ -58,7 +62,8 @@ class Selection:
         """Of what was found for `names`. Each must be of the lens that was given, if one was."""
         for item in items:
             given, name = self.lens(item.lens.name), item.lens.name
-            for field, stored, wanted in item.lens.simulated_differences(given or item.lens):
+            simulated = (given or item.lens).under(item.physics.galaxy)
+            for field, stored, wanted in item.lens.simulated_differences(simulated):
                 raise QuadpkError(
                     f"{name}: was simulated with {field} = {stored}, and the lens given has {wanted}. "
                     "Simulate it again, in another folder."

@@ -12,16 +12,16 @@ from quadpk.theory.families import Family, shipped_families
 from quadpk.theory.settings import Theory
 
 from .direct import spectrum_halos
-from .halo_model import HaloModel
+from .halo_model import HaloModel, Subhalos
 from .q_s import Q_S, ConcentrationLaw, power_law_halos
 from .stamps import Choice, stamp
 from .warm import WARM, warm_halos
 
 UNIFORM_PRIORS = "halos-free"  # on whatever the emulators vary
 Q_S_MODES = (UNIFORM_PRIORS, "halos-coupled", "halos-lcdm")
-_HALO_MODELS: dict[str, Callable[[Theory, ConcentrationLaw], HaloModel]] = {
-    Q_S: lambda _, law: power_law_halos(law),
-    WARM: lambda theory, _: warm_halos(theory),
+_HALO_MODELS: dict[str, Callable[[Theory, ConcentrationLaw, Subhalos], HaloModel]] = {
+    Q_S: lambda _, law, subhalos: power_law_halos(law, subhalos),
+    WARM: lambda theory, _, subhalos: warm_halos(theory, subhalos),
 }
 
 
@@ -80,13 +80,15 @@ def needs_own_banks(choice: object) -> bool:
     )
 
 
-def halo_model_of(choice: Choice, theory: Theory, law: ConcentrationLaw = "default") -> HaloModel | None:
+def halo_model_of(
+    choice: Choice, theory: Theory, law: ConcentrationLaw = "default", subhalos: Subhalos = "tidal"
+) -> HaloModel | None:
     """None for a name that is no shipped model's, such as the stamp of a user's."""
     if isinstance(choice, HaloModel):
         return choice
     if family := family_of(choice, theory.pivot):
-        return spectrum_halos(family, theory)
-    return _HALO_MODELS[choice](theory, law) if choice in _HALO_MODELS else None
+        return spectrum_halos(family, theory, subhalos)
+    return _HALO_MODELS[choice](theory, law, subhalos) if choice in _HALO_MODELS else None
 
 
 def shipped_labels() -> dict[str, str]:

@@ -80,6 +80,10 @@ class Prior(Record):
             raise ValueError(f"nearly all of this prior lies outside {low:g} to {high:g}")
         return self
 
+    @classmethod
+    def spanning(cls, bounds: tuple[float, float]) -> Self:
+        return cls(fixed=bounds[0]) if bounds[0] == bounds[1] else cls(range=bounds)
+
     @property
     def bounds(self) -> tuple[float, float]:
         return (self.range or _UNBOUNDED) if self.fixed is None else (self.fixed, self.fixed)
@@ -104,6 +108,12 @@ class Prior(Record):
         if self.median and self.dex:
             return -0.5 * (np.log10(np.maximum(values, 1e-30) / self.median) / self.dex) ** 2
         return -0.5 * ((values - self.mean) / self.sd) ** 2 if self.sd else 0 * values
+
+    def log_density(self, values: np.ndarray) -> np.ndarray:
+        """Up to a constant."""
+        low, high = self.bounds
+        per_logarithm = np.log(np.maximum(values, 1e-30)) if self.dex else 0
+        return np.where((values >= low) & (values <= high), self._log_shape(values) - per_logarithm, -np.inf)
 
     def relative_density(self, values: np.ndarray) -> np.ndarray:
         """At most 1. A log-normal's is per logarithm."""

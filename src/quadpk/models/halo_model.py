@@ -7,7 +7,7 @@ that is particular to a model travels in the same value.
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,9 +22,16 @@ from quadpk.theory.variance import TopHat
 
 from .proposal import UNIFORM, Focus
 
-MASS_NODES_MSUN = np.geomspace(1e6, 1e10, 17)
+Subhalos = Literal["tidal", "gilman2022"]
+
+MASS_NODES_MSUN = np.geomspace(1e6, 10**10.75, 20)
 LOG_MASS_NODES = np.log(MASS_NODES_MSUN / PIVOT_MASS_MSUN)
-LOG_MASS_STEP = float(LOG_MASS_NODES[1] - LOG_MASS_NODES[0])
+# The kernel has sixteen bins. They end at 10¹⁰ M☉ beside the paper's subhalos, and at 10^10.7 beside tidal ones.
+KERNEL_LOG_MASSES = np.log(np.geomspace(1e6, [1e10, 10**10.7], 17).T / PIVOT_MASS_MSUN).copy()
+_TO_TIDAL_NODES = np.array(
+    [np.interp(KERNEL_LOG_MASSES[1], LOG_MASS_NODES, peak) for peak in np.eye(len(LOG_MASS_NODES))],
+    np.float32,
+)
 PIVOT_NODE = 8
 REDSHIFT_STEP = float(np.log(12) / 31)  # in ln(1 + z)
 REDSHIFT_NODES = np.expm1(REDSHIFT_STEP * np.arange(32))
@@ -61,10 +68,23 @@ class HaloTables:
 
     field: np.ndarray  # (rows, redshifts, masses): dn/d ln m per comoving Mpc³
     concentration: np.ndarray  # (rows, redshifts, masses): the median c200c
-    subhalos: np.ndarray  # (rows, masses): d²N/d ln m dA per kpc², for a 10¹³ M☉ host at z = 0.5
+    subhalos: (
+        np.ndarray
+    )  # (rows, masses): d²N/d ln m dA per kpc², for a 10¹³ M☉ host at z = 0.5, as `sigma_sub` counts
 
     def __iter__(self) -> Iterator[np.ndarray]:
         return iter((self.field, self.concentration, self.subhalos))
+
+    def for_kernel(self, subhalos: Subhalos) -> list[np.ndarray]:
+        """At its mass nodes."""
+        if subhalos == "tidal":
+            return [
+                (table.reshape(len(table), -1, table.shape[-1]) @ _TO_TIDAL_NODES).reshape(
+                    *table.shape[:-1], -1
+                )
+                for table in self
+            ]
+        return [table[..., : KERNEL_LOG_MASSES.shape[1]].copy() for table in self]
 
     @classmethod
     def from_lcdm(
@@ -123,7 +143,7 @@ class HaloModel:
         return found() if callable(found) else found
 
     def tables(self, values: Columns) -> HaloTables:
-        """In the shapes and the precision of the kernel, which checks no bounds."""
+        """Whole, and in the precision of the kernel, which checks no bounds."""
         grid = (len(next(iter(values.values()))), len(REDSHIFT_NODES), len(MASS_NODES_MSUN))
         with users_code(f"the halo model {self.name}", file_of(self.halos)), np.errstate(all="ignore"):
             tables = [

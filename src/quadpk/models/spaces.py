@@ -1,7 +1,7 @@
 """What an inference samples: its parameters, with their standard priors."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,15 +12,18 @@ from quadpk.errors import suggestion
 from quadpk.theory.families import Family
 from quadpk.theory.parameters import refuse_taken
 from quadpk.theory.settings import HALO_SETTINGS, Theory
+from quadpk.theory.terms import TERM_PRIORS, THEORY_TERMS
 
 from .choices import family_of
 from .distributions import Prior
-from .halo_model import HaloModel
-from .q_s import COUPLING, Q_S_BOX, power_law_halos
+from .halo_model import HaloModel, Subhalos
+from .q_s import Q_S_BOX, power_law_halos
 from .stamps import Choice
+from .subhalo_amplitude import COUPLING
 
 OFFSETS: Bounds = {"slope_offset": (-1.0, 1.0), "amplitude_offset": (0.0, 1.0)}
-NUISANCE_TERMS = (*OFFSETS, *COUPLING)
+OUTLIER_SHARE, OUTLIER_SHARES = "outlier_share", (0.0, 0.1)
+NUISANCE_TERMS = (*OFFSETS, *COUPLING, *THEORY_TERMS, OUTLIER_SHARE)
 _LCDM_PRIORS = {"beta": {"mean": 0.8, "sd": 0.3}, "delta_los": {"mean": 1, "sd": 0.2}}
 
 
@@ -37,13 +40,21 @@ class Space:
     settings: frozenset[str] = frozenset()  # those of `Theory` that change it
     through_q_s: bool = False
 
+    def with_outliers(self) -> "Space":
+        refuse_taken(self.name, self.ranges, [OUTLIER_SHARE], "a nuisance term")
+        return replace(
+            self,
+            ranges={**self.ranges, OUTLIER_SHARE: OUTLIER_SHARES},
+            limits={**self.limits, OUTLIER_SHARE: (0.0, 0.5)},
+        )
+
     def resolved_priors(self, given: Mapping[str, Prior]) -> dict[str, Prior]:
         """Every parameter's prior, with finite bounds. Raises ValueError, naming the field."""
         for name in given.keys() - self.ranges.keys():
             hint = suggestion(name, [*self.ranges, *["sigma_sub"] * self.through_q_s])
             raise ValueError(f"priors.{name}: the model {self.name} has no such parameter. {hint}")
         priors = {name: self._bounded(name, given.get(name)) for name in self.ranges}
-        if all(prior.fixed is not None for prior in priors.values()):
+        if all(prior.fixed is not None for name, prior in priors.items() if name != OUTLIER_SHARE):
             raise ValueError("priors: every parameter is fixed, so there is nothing to sample")
         return priors
 
@@ -84,22 +95,22 @@ def uniform_space(name: str, model: HaloModel | None, box: Bounds) -> Space:
     return Space(name, box, box, lcdm=model.lcdm, labels=model.labels, headline=model.headline)
 
 
-def q_s_space(choice: Choice, theory: Theory, given: Collection[str]) -> Space:
+def q_s_space(choice: Choice, theory: Theory, given: Collection[str], kind: Subhalos = "tidal") -> Space:
     """A family of spectra that is mapped to q_s, or q_s itself with Σ_sub coupled or with ΛCDM's priors."""
-    q_s, family = power_law_halos(), family_of(choice, theory.pivot)
+    q_s, family = power_law_halos(subhalos=kind), family_of(choice, theory.pivot)
     is_coupled = "sigma_sub" not in given and choice != "halos-lcdm"
-    subhalos = COUPLING if is_coupled else {"sigma_sub": Q_S_BOX["sigma_sub"]}
+    subhalos = COUPLING if is_coupled else {"sigma_sub": q_s.parameters["sigma_sub"]}
     settings = frozenset({"sigma_sub"} if is_coupled else ())
     if family is None:
-        box = {**{name: Q_S_BOX[name] for name in Q_S_BOX if name != "sigma_sub"}, **subhalos}
+        box = {**{name: x for name, x in q_s.parameters.items() if name != "sigma_sub"}, **subhalos}
         priors = _LCDM_PRIORS if choice == "halos-lcdm" else {}
         return Space(str(choice), box, box, priors, q_s.lcdm, q_s.labels, q_s.headline, None, settings, True)
-    limits = {**OFFSETS, **subhalos}
+    limits, terms = {**OFFSETS, **subhalos}, THEORY_TERMS if kind == "tidal" else {}
     return Space(
         family.name,
-        {**family.parameters, **limits},
+        {**family.parameters, **limits, **terms},
         limits,
-        family.q_s_ranges,
+        {**family.q_s_ranges, **{name: TERM_PRIORS[name] for name in terms}},
         family.lcdm,
         {**q_s.labels, **family.labels},
         family=family,

@@ -16,6 +16,7 @@ Values = Mapping[str, Array]
 BAND_K_PER_MPC = (3, 10, 30, 100, 300)
 BANDS = tuple(f"band_{k}" for k in BAND_K_PER_MPC)
 _BANDS_START_PER_MPC = 1.0
+_LCDM_WITHIN = 2e-6  # in ln P
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,9 @@ class Family:
         shape = np.broadcast_shapes(np.shape(k_per_mpc), *(column.shape for column in columns.values()))
         with users_code(f"the family {self.name}", file_of(self.log_ratio)):
             return xp.broadcast_to(xp.asarray(self.log_ratio(columns, np.array(k_per_mpc))), shape)
+
+    def is_lcdm(self, values: Values) -> bool:
+        return bool(abs(np.asarray(self.at(values, np.geomspace(0.1, 1e4, 500)))).max() < _LCDM_WITHIN)
 
     def expected_value(self, name: str, earlier: Values) -> Array:
         with users_code(f"{self.name}'s expected {name}", file_of(self.expected[name])):

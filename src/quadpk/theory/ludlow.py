@@ -10,6 +10,7 @@ import numpy as np
 from quadpk.arrays import Array, namespace
 
 from .cosmology import Cosmology
+from .halos import halos_at
 from .variance import TopHat
 
 _PROGENITOR_SHARE, _CORE_CONTRAST, _EINASTO_SHAPE = 0.02, 650.0, 0.18
@@ -34,6 +35,29 @@ class Ludlow:
         node, table = xp.floor(position), xp.asarray(self._table)
         index = xp.nan_to_num(node).astype(int) + self._starts
         return table[index] + (position - node) * (table[index + 1] - table[index])
+
+
+class ConcentrationHistory:
+    """Carries concentrations from z = 0 to other redshifts as `Populations` does, with no spectrum."""
+
+    def __init__(self, masses_msun: np.ndarray, z: np.ndarray) -> None:
+        """`z` is a column."""
+        top_hat, with_today = TopHat(masses_msun), np.vstack([[0.0], z])
+        lcdm = np.ones_like(top_hat.k_per_mpc)
+        usual = halos_at(top_hat, lcdm, with_today, "sheth-tormen")[1]
+        offsets = usual - Ludlow(top_hat, with_today).log_concentration(lcdm)
+        self._offset_today, self._offsets = offsets[0], offsets[1:] - offsets[0]
+        today, *later = (_log_concentrations(top_hat.cosmology, one) for one in with_today.ravel())
+        self._first, grid = today[0], today[0] + _STEP * np.arange(_NODES)
+        self._changes = np.column_stack([np.interp(grid, today, x - today) for x in later])
+
+    def __call__(self, log_c_today: Array) -> Array:
+        """(…, redshift, mass), from (…, mass). Below the least that theory gives, c keeps its ratio to that."""
+        xp = namespace(log_c_today)
+        position = xp.clip((log_c_today - self._offset_today - self._first) / _STEP, 0, _NODES - 1.5)
+        node, changes = xp.nan_to_num(xp.floor(position)).astype(int), xp.asarray(self._changes)
+        change = changes[node] + (position - node)[..., None] * (changes[node + 1] - changes[node])
+        return xp.swapaxes(change, -1, -2) + (log_c_today[..., None, :] + self._offsets)
 
 
 def _log_concentrations(cosmology: Cosmology, z: float) -> np.ndarray:

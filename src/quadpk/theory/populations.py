@@ -23,10 +23,10 @@ class Populations:
         self.k_per_mpc = self._top_hat.k_per_mpc
         lcdm = np.ones_like(self.k_per_mpc)
         self.standard_abundance = halos_at(self._top_hat, lcdm, z, "sheth-tormen")[0]  # q_s's unit
+        self.lcdm = halos_at(self._top_hat, lcdm, z, settings.mass_function)
         if settings.halo_theory == "benson-ludlow":
             self._benson, self._ludlow = Benson(self._top_hat), Ludlow(self._top_hat, z)
-            usual = halos_at(self._top_hat, lcdm, z, settings.mass_function)
-            self._offsets = np.subtract(usual, self._responding(lcdm))
+            self._offsets = np.subtract(self.lcdm, self._responding(lcdm))
 
     def __call__(self, power_ratio: Array) -> tuple[Array, Array]:
         """ln dn/d ln m and ln c as (…, redshift, mass), for P/P_ΛCDM at `k_per_mpc`."""

@@ -14,11 +14,11 @@ HALO_SETTINGS = frozenset({"halo_theory", "mass_function", "k_max"})  # every sp
 
 
 class MapSettings(Record):
-    halo_theory: HaloTheory = "gilman2022"
+    halo_theory: HaloTheory = "benson-ludlow"
     mass_function: MassFunction = "sheth-tormen"
     pivot: Annotated[float, Field(ge=0.01, le=5)] = 1.0  # 1/Mpc
     k_max: Annotated[float, Field(ge=1e3, le=1e6)] = DEFAULT_K_MAX_PER_MPC  # 1/Mpc
 
 
 class Theory(MapSettings):
-    sigma_sub: Annotated[float, Field(gt=0, le=0.125)] = 0.05  # ΛCDM's subhalo abundance, per kpc²
+    sigma_sub: Annotated[float, Field(gt=0, le=0.25)] = 0.05  # ΛCDM's subhalo abundance, per kpc²
