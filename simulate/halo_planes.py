@@ -21,12 +21,13 @@ class HaloPlane:
     concentration: np.ndarray
     z_infall: np.ndarray  # NaN for a field halo
     density_share: np.ndarray  # what the tides have left of its central density
+    multiplicity: np.ndarray  # how many halos it stands for; `halos` has their summed deflection
     sheet_kappa: float  # negative
     axis: tuple[float, float]
 
     @property
     def bound_mass_msun(self) -> np.ndarray:
-        """All that the truncated profile holds (Baltz, Marshall & Oguri 2009)."""
+        """All that one halo's truncated profile holds (Baltz, Marshall & Oguri 2009)."""
         tau = self.halos[:, 3] / self.halos[:, 2]
         total = (tau / (tau**2 + 1)) ** 2 * ((tau**2 - 1) * np.log(tau) + tau * np.pi - tau**2 - 1)
         return self.mass_msun * self.density_share * total / _nfw_mass(self.concentration)
@@ -38,24 +39,23 @@ def _nfw_mass(c: np.ndarray) -> np.ndarray:
 
 def read_halos(scene: Scene, draw: np.void, result: np.void) -> tuple[list[HaloPlane], np.ndarray]:
     """The planes of a scene that kept its properties, and each globular cluster's x, y and Einstein radius."""
-    planes, clusters = [], np.zeros((0, 3))
+    planes, clusters, (first_subhalo, subhalos_end) = [], np.zeros((0, 3)), result["subhalo_columns"]
     for plane in scene.planes[: np.argmax(scene.planes["z"] == draw["z_source"])]:
         if plane["volume_mpc3"] > 0:
-            own = scene.drawn[:, plane["first_halo"] : plane["end_halo"]].astype(float)
-            own, subhalo_count = own[:, own[drawn.POINT_STRENGTH] > 0], 0
+            columns = np.arange(plane["first_halo"], plane["end_halo"])
+            columns = columns[scene.drawn[drawn.POINT_STRENGTH, columns] > 0]
             if plane["is_main"]:
-                own, points = np.hsplit(own, [own.shape[1] - result["cluster_counts"].sum()])
-                clusters = np.column_stack(
-                    [points[drawn.X], points[drawn.Y], points[drawn.POINT_STRENGTH] ** 0.5]
-                )
-                subhalo_count = result["subhalo_count"]
-            planes.append(_halo_plane(plane, own, subhalo_count, KERNEL_LOG_MASSES[draw["is_tidal"]]))
+                points, columns = columns[columns >= subhalos_end], columns[columns < subhalos_end]
+                clusters = scene.drawn[:, points][[drawn.X, drawn.Y, drawn.POINT_STRENGTH]].T ** (1, 1, 0.5)
+            is_subhalo = (first_subhalo <= columns) & (columns < subhalos_end)
+            own = scene.drawn[:, columns].astype(float)
+            planes.append(_halo_plane(plane, own, is_subhalo, KERNEL_LOG_MASSES[draw["is_tidal"]]))
     return planes, clusters
 
 
-def _halo_plane(plane: np.void, own: np.ndarray, subhalo_count: int, log_masses: np.ndarray) -> HaloPlane:
+def _halo_plane(plane: np.void, own: np.ndarray, is_subhalo: np.ndarray, log_masses: np.ndarray) -> HaloPlane:
     c, r200 = own[drawn.CONCENTRATION], own[drawn.R200]
-    scale, is_subhalo = r200 / c, np.arange(len(c)) >= len(c) - subhalo_count
+    scale, multiplicity = r200 / c, own[drawn.MULTIPLICITY]
     deflection = plane["lever"] * own[drawn.POINT_STRENGTH] / _nfw_mass(c) * NFW_MASS_AT_SCALE_RADIUS / scale
     pivots = np.exp(np.interp(own[drawn.MASS_NODE], np.arange(len(log_masses)), log_masses))
     return HaloPlane(
@@ -64,7 +64,8 @@ def _halo_plane(plane: np.void, own: np.ndarray, subhalo_count: int, log_masses:
         mass_msun=PIVOT_MASS_MSUN * pivots,
         concentration=c,
         z_infall=np.where(is_subhalo, plane["z"] + own[drawn.INFALL_DELAY], np.nan),
-        density_share=own[drawn.POINT_STRENGTH] / (pivots * plane["pivot_strength"]),
+        density_share=own[drawn.POINT_STRENGTH] / (multiplicity * pivots * plane["pivot_strength"]),
+        multiplicity=multiplicity,
         sheet_kappa=float(-plane["lever"] * plane["sheet"]),
         axis=(float(plane["axis_x"]), float(plane["axis_y"])),
     )

@@ -60,6 +60,7 @@ class Priors:
         lens, chance = self.lens, self.chance(rows) if isinstance(rows, range) else rows
         uniforms, draws = chance["uniforms"].T.copy(), np.zeros(len(chance), DRAW)
         draws["seed"], draws["shifts"] = chance["seed"], chance["shifts"]
+        draws["merges"] = self.physics.far_halos == "merged"
         self.galaxy.tilt(uniforms, draws)
         columns = {"row": chance["row"]} | self.halo_parameters.draw(uniforms[_OF_HALO_PARAMETERS])
         supply = iter(uniforms[_FIRST_OTHER : -len(THEORY_TERMS)])

@@ -78,6 +78,8 @@ DRAW = np.dtype(
         ("source_share", "f8", 2),  # of the unlensed flux
         ("aperture", "f8"),
         ("cone_radius", "f8"),
+        ("merges", "i8"),  # whether far, light halos are merged
+        ("widest_beam", "f8"),  # the radius of an image of the lens's largest source
         ("two_halo_boost", "f8"),
         ("is_tidal", "i8"),  # also the row of `KERNEL_LOG_MASSES` that the tables are at
         ("concentration_scatter", "f8"),  # in ln c
@@ -101,7 +103,7 @@ RESULT = np.dtype(
     [
         ("outcome", "i8"),
         ("halo_count", "i8"),
-        ("subhalo_count", "i8"),
+        ("subhalo_columns", "i8", 2),  # the first in `scene.halos`, and the end
         ("cluster_counts", "i8", 4),
         ("mu", "f8", 4),
         ("macromodel", "f8", len(MACROMODEL)),

@@ -15,9 +15,10 @@ from .models.warm import WARM
 from .theory.settings import Theory
 
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
+FarHalos = Literal["each", "merged"]
 PositionTolerance = Literal["default", "paper"]
 # These choose which realizations a bank holds, and leave its likelihood as it is.
-SAMPLING_CHOICES = frozenset({"seed", "proposal", "imported"})
+SAMPLING_CHOICES = frozenset({"seed", "proposal", "far_halos", "imported"})
 _FIRST_THEORY = {"halo_theory": "gilman2022"}
 
 
@@ -42,6 +43,7 @@ class Physics(Record):
     concentration_law: ConcentrationLaw = "default"
     position_tolerance: PositionTolerance = "default"
     proposal: str = "focused"
+    far_halos: FarHalos = "each"
     theory: Theory | None = None  # for a halo model that is a family of spectra
     halo_model: str = Q_S  # its stamp
     imported: Origin | None = None

@@ -23,7 +23,7 @@ from .models.halo_model import HaloModel, Subhalos
 from .models.q_s import Q_S, ConcentrationLaw
 from .models.spaces import own_space, q_s_space
 from .models.stamps import stamp
-from .physics import Physics, PositionTolerance, Seed
+from .physics import FarHalos, Physics, PositionTolerance, Seed
 from .theory.settings import HaloTheory, Theory
 
 MAX_REALIZATIONS = 10**9
@@ -59,6 +59,7 @@ class SimulateSettings(Record):
     concentration_law: ConcentrationLaw = "default"
     position_tolerance: PositionTolerance = "default"
     proposal: str | None = None  # None: the halo model's first
+    far_halos: FarHalos | None = None  # None: merged, but for the paper's subhalos
     preset: Preset = "default"  # supplies the physics that is not given
     realizations: Annotated[int, Field(ge=1, le=MAX_REALIZATIONS)] | None = None
     effective_rows: Annotated[int, Field(ge=1, le=MOST_ANNEALED_ROWS)] | None = None  # to anneal up to
@@ -123,6 +124,7 @@ class SimulateSettings(Record):
             "halo_model": stamp(self.halo_model),
             "theory": self._theory if model.family else None,
             "proposal": self.proposal or next(iter(model.proposals), "uniform"),
+            "far_halos": self.far_halos or ("merged" if self.subhalos == "tidal" else "each"),
         }
         return Physics.model_validate({name: x for name, x in self if name in Physics.model_fields} | decided)
 

@@ -26,7 +26,8 @@ from quadpk.simulate.kernel.simd.lanes import (
 )
 from quadpk.simulate.kernel.simd.randomness import poisson, uniform_lanes
 
-from .drawn import MASS_NODE, POINT_STRENGTH, R200
+from .drawn import MASS_NODE, MULTIPLICITY, POINT_STRENGTH, R200
+from .merging import plan_merging
 from .tables import LOG_MASS_STEPS, at_redshift
 
 _LIGHTEST = float(KERNEL_LOG_MASSES[0, 0])
@@ -40,6 +41,7 @@ _ahead_1, _ahead_2, _ahead_4, _ahead_8 = (
 GROUP = np.dtype(
     [
         *[(name, "f4", WIDTH) for name in ("heavier", "mass", "growth_per_halo", "inverse_rise")],
+        *[(name, "f4", WIDTH) for name in ("floor", "near_over_floor")],  # see `merging`
         *[(name, "i8") for name in ("plane", "holds_subhalos", "count")],
         ("padding", "i8", 5),
     ]
@@ -53,12 +55,12 @@ def _growth(rise: Lanes) -> tuple[Lanes, Lanes]:
 
 
 @inlined
-def _tabulate(group: Record, density: Lanes, rise: Lanes, is_tidal: int) -> None:
+def _tabulate(group: Record, density: Lanes, rise: Lanes, drawn_share: Lanes, is_tidal: int) -> None:
     """From dN/d ln m at each bin's start, and its logarithm's rise."""
     step = LOG_MASS_STEPS[is_tidal]
     inverse_rise, growth = _growth(rise)
     inverse_mass_rise, mass_growth = _growth(rise + step)
-    heavier = counts = density * step * growth * inverse_rise
+    heavier = counts = density * step * growth * inverse_rise * drawn_share
     heavier += _ahead_1(heavier)
     heavier += _ahead_2(heavier)
     heavier += _ahead_4(heavier)
@@ -69,7 +71,7 @@ def _tabulate(group: Record, density: Lanes, rise: Lanes, is_tidal: int) -> None
 
 
 @inlined
-def add_sheet(group: Record, plane: Record, bound_share: Lanes) -> None:
+def _add_sheet(group: Record, plane: Record, bound_share: Lanes) -> None:
     """Cancel the mass that is expected of `group`, of which each bin keeps `bound_share`."""
     plane.sheet += total(load(group.mass, 0) * bound_share) * plane.pivot_strength / plane.cone_radius**2
 
@@ -82,8 +84,9 @@ def count_halos(
     planes: np.ndarray,
     log_field: np.ndarray,
     log_subhalos: np.ndarray,
+    subhalos_bound_share: Lanes,
 ) -> int:
-    """Set the field's sheets, and list the groups of halos with their sizes. Returns how many groups there are."""
+    """Set the sheets, and list the groups of halos with their sizes. Returns how many groups there are."""
     count = 0
     for index, plane in enumerate(planes):
         plane.sheet, plane.is_summed = 0.0, False
@@ -99,9 +102,10 @@ def count_halos(
                 size = plane.volume_mpc3 * (1 + draw.two_halo_boost * plane.is_main)
             group = scene.groups[count]
             group.plane, group.holds_subhalos, count = index, holds_subhalos, count + 1
-            _tabulate(group, exp(left) * size, rise, draw.is_tidal)
-            if not holds_subhalos:
-                add_sheet(group, plane, single(1))
+            bound_share = subhalos_bound_share if holds_subhalos else single(1)
+            drawn_share = plan_merging(draw, group, plane, bound_share) if draw.merges else single(1)
+            _tabulate(group, exp(left) * size, rise, drawn_share, draw.is_tidal)
+            _add_sheet(group, plane, bound_share)
     for group in scene.groups[:count]:
         group.count = poisson(stream, np.float64(group.heavier[0]))
     return count
@@ -128,4 +132,8 @@ def set_sizes(draw: Record, plane: Record, drawn: np.ndarray, first: int, end: i
         size = exp(load(drawn[MASS_NODE], start) * (step / 3) + _LIGHTEST / 3)  # in the pivot's r200
         pivot_strength = where(load(LANE_INDEX, 0) < end - start, single(plane.pivot_strength), 0)
         store(drawn[R200], start, size * plane.pivot_r200)
-        store(drawn[POINT_STRENGTH], start, size * size * size * pivot_strength)
+        store(
+            drawn[POINT_STRENGTH],
+            start,
+            size * size * size * pivot_strength * load(drawn[MULTIPLICITY], start),
+        )

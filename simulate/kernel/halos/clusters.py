@@ -6,7 +6,17 @@ import numpy as np
 
 from quadpk.simulate.kernel.constants import PIVOT_MASS_MSUN
 from quadpk.simulate.kernel.simd.elementary import exp, normal_quantile
-from quadpk.simulate.kernel.simd.lanes import LANE_INDEX, WIDTH, Record, compiled, integer, load, store, where
+from quadpk.simulate.kernel.simd.lanes import (
+    LANE_INDEX,
+    WIDTH,
+    Record,
+    compiled,
+    integer,
+    load,
+    sqrt,
+    store,
+    where,
+)
 from quadpk.simulate.kernel.simd.randomness import disc_lanes, poisson, uniform_lanes
 
 from .drawn import POINT_STRENGTH, X, Y
@@ -36,8 +46,8 @@ def draw_clusters(
     for image in range(4):
         end = first + counts[image]
         for start in range(first, end + 4, WIDTH):
-            radius, cos, sin = disc_lanes(stream, draw.shifts, image, light_bins)
-            radius = draw.cluster_radius * radius
+            area, cos, sin = disc_lanes(stream, draw.shifts, image, light_bins)
+            radius = draw.cluster_radius * sqrt(area)
             log10_mass = draw.cluster_log10_mass + draw.cluster_log10_mass_sd * normal_quantile(
                 uniform_lanes(stream)
             )

@@ -9,13 +9,24 @@ be kept, the origin follows the packing, so that the same few columns are reused
 
 import numpy as np
 
-from quadpk.simulate.kernel.simd.lanes import WIDTH, Record, compiled, inlined, integer, load, single, store
+from quadpk.simulate.kernel.simd.lanes import (
+    WIDTH,
+    Record,
+    compiled,
+    inlined,
+    integer,
+    load,
+    single,
+    sqrt,
+    store,
+)
 from quadpk.simulate.kernel.simd.randomness import disc_lanes
 
-from .abundance import add_sheet, count_halos, draw_masses, set_sizes
+from .abundance import count_halos, draw_masses, set_sizes
 from .clusters import count_clusters, draw_clusters
 from .concentrations import LOG_C_LOW, draw_concentrations, set_field_medians, truncate_at_r50
-from .drawn import BLOCK, MASS_NODE, X, Y
+from .drawn import BLOCK, MASS_NODE, MULTIPLICITY, X, Y
+from .merging import place_merged
 from .packing import pack_halos, pack_points
 from .streams import Streams, open_streams
 from .stripping import LOG_LEAST_CONCENTRATION, mean_bound_fraction, strip
@@ -36,13 +47,18 @@ def _draw_masses_and_places(
     origin: int,
 ) -> None:
     draw_masses(streams.masses, group, drawn, first, end)
-    set_sizes(draw, plane, drawn, first, end)
     for start in range(first, end, WIDTH):
         mass_bins = integer(load(drawn[MASS_NODE], start))
-        radius, cos, sin = disc_lanes(streams.places, draw.shifts, (origin + start) // WIDTH, mass_bins)
-        radius = plane.cone_radius * radius
-        store(drawn[X], start, plane.axis_x + radius * cos)
-        store(drawn[Y], start, plane.axis_y + radius * sin)
+        area, cos, sin = disc_lanes(streams.places, draw.shifts, (origin + start) // WIDTH, mass_bins)
+        if draw.merges:
+            x, y, multiplicity = place_merged(streams.places, group, plane, mass_bins, area, cos, sin)
+        else:
+            radius = plane.cone_radius * sqrt(area)
+            x, y, multiplicity = plane.axis_x + radius * cos, plane.axis_y + radius * sin, single(1)
+        store(drawn[X], start, x)
+        store(drawn[Y], start, y)
+        store(drawn[MULTIPLICITY], start, multiplicity)
+    set_sizes(draw, plane, drawn, first, end)
 
 
 @inlined
@@ -82,13 +98,9 @@ def _add_subhalos(
     draw: Record,
     group: Record,
     plane: Record,
-    log_c: np.ndarray,
     keeps: bool,
 ) -> None:
     drawn, work, quartic, end = scene.drawn, scene.work, scene.infall_quartic, plane.end_halo + group.count
-    fit_infall_quartic(quartic, draw, log_c)
-    spare = plane.end_halo if keeps else 0
-    add_sheet(group, plane, mean_bound_fraction(quartic, draw, drawn, spare) if draw.is_tidal else single(1))
     log_least_c = LOG_LEAST_CONCENTRATION if draw.is_tidal else LOG_C_LOW
     for column in range(plane.end_halo, end, BLOCK):
         origin = 0 if keeps else column
@@ -138,14 +150,14 @@ def populate(
     ends with their properties.
     """
     streams = open_streams(scene, draw)
-    groups = scene.groups[: count_halos(scene, streams.counts, draw, planes, log_field, log_subhalos)]
+    fit_infall_quartic(scene.infall_quartic, draw, log_c)
+    bound = mean_bound_fraction(scene.infall_quartic, draw, scene.drawn) if draw.is_tidal else single(1)
+    groups = scene.groups[: count_halos(scene, streams.counts, draw, planes, log_field, log_subhalos, bound)]
     count = clusters = 0
     for group in groups:
         count += group.count
-        if group.holds_subhalos:
-            result.subhalo_count = group.count
-            if draw.cluster_radius > 0:
-                clusters = count_clusters(streams.clusters, draw, planes[group.plane], result.cluster_counts)
+        if group.holds_subhalos and draw.cluster_radius > 0:
+            clusters = count_clusters(streams.clusters, draw, planes[group.plane], result.cluster_counts)
     if count + clusters + (len(groups) + 3) * WIDTH > scene.halos.shape[1]:
         result.halo_count = count + clusters
         return False
@@ -155,7 +167,11 @@ def populate(
     for index, group in enumerate(groups):
         plane = planes[group.plane]
         if group.holds_subhalos:
-            _add_subhalos(scene, streams, draw, group, plane, log_c, keeps)
+            result.subhalo_columns[0], result.subhalo_columns[1] = (
+                plane.end_halo,
+                plane.end_halo + group.count,
+            )
+            _add_subhalos(scene, streams, draw, group, plane, keeps)
             if clusters:
                 _add_clusters(scene, streams, draw, plane, result.cluster_counts, keeps)
             plane.end_halo = filled = packed = _whole_quads(plane.end_halo)

@@ -105,15 +105,15 @@ def strip(stream: Record, work: np.ndarray, draw: Record, drawn: np.ndarray, fir
 
 
 @compiled
-def mean_bound_fraction(quartic: np.ndarray, draw: Record, drawn: np.ndarray, spare: int) -> Lanes:
-    """At the middle of each mass bin. Sixteen columns of `drawn` from `spare` are overwritten."""
+def mean_bound_fraction(quartic: np.ndarray, draw: Record, drawn: np.ndarray) -> Lanes:
+    """At the middle of each mass bin. The first sixteen columns of `drawn` are overwritten."""
     mean, node = single(0), load(LANE_INDEX, 0) + 0.5
-    store(drawn[MASS_NODE], spare, node)
+    store(drawn[MASS_NODE], 0, node)
     for i in range(len(_DELAY_QUANTILES)):
         delay = infall_delay(draw, node, single(_DELAY_QUANTILES[i]))
-        store(drawn[INFALL_DELAY], spare, delay)
-        set_infall_medians(quartic, draw, drawn, spare, spare + WIDTH)
-        median = load(drawn[LOG_MEDIAN_CONCENTRATION], spare)
+        store(drawn[INFALL_DELAY], 0, delay)
+        set_infall_medians(quartic, draw, drawn, np.int64(0), np.int64(WIDTH))
+        median = load(drawn[LOG_MEDIAN_CONCENTRATION], 0)
         for j in range(len(_C_DEVIATES)):
             log_c = scattered(draw, median, single(_C_DEVIATES[j]), LOG_LEAST_CONCENTRATION)
             inverse_mass = 1 / nfw_mass(exp(log_c))

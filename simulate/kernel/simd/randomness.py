@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from .elementary import cos_sin
-from .lanes import WIDTH, Lanes, Record, compiled, inlined, load, look_up, single, sqrt, store, where
+from .lanes import WIDTH, Lanes, Record, compiled, inlined, load, look_up, single, store, where
 
 STATE_WORDS = 4 * WIDTH
 STREAM = np.dtype([("state", "i4", STATE_WORDS), ("spare", "f4", WIDTH), ("spare_count", "i8")], align=True)
@@ -37,12 +37,12 @@ def uniform_lanes(stream: Record) -> Lanes:
 def disc_lanes(
     stream: Record, shifts: np.ndarray, batch: int, mass_bins: Lanes
 ) -> tuple[Lanes, Lanes, Lanes]:
-    """The radius, cosine and sine of points on the unit disc. They are uniform whatever the `shifts`, from 0 to 1."""
+    """The squared radius, cosine and sine of points on the unit disc, uniform whatever the `shifts`, from 0 to 1."""
     first = batch % shifts.shape[1] * WIDTH
     area = uniform_lanes(stream) + look_up(load(shifts[0], first), mass_bins)
     angle = uniform_lanes(stream) - 0.5 + look_up(load(shifts[1], first), mass_bins)
     cos, sin = cos_sin(where(angle > 0.5, angle - 1, angle))
-    return sqrt(where(area > 1, area - 1, area)), cos, sin
+    return where(area > 1, area - 1, area), cos, sin
 
 
 @inlined

@@ -17,7 +17,7 @@ from quadpk.simulate.kernel.constants import (
     PIVOT_MASS_MSUN,
     REDSHIFT_STEP,
 )
-from quadpk.simulate.kernel.simd.lanes import WIDTH, Record, compiled, inlined
+from quadpk.simulate.kernel.simd.lanes import WIDTH, Record, compiled, inlined, load, store
 
 PLANE_SPACING = 0.02
 CONE_CLOSING = 0.8
@@ -112,7 +112,7 @@ def lay_planes(planes: np.ndarray, draw: Record, table: np.ndarray, with_halos: 
 
 @compiled
 def centre_cone(planes: np.ndarray, traced: np.ndarray) -> None:
-    """Put the cone's axis on the mean of the four rays through the halo-free planes `traced`."""
+    """Put on each plane the four rays through the halo-free planes `traced`, and the cone's axis on their mean."""
     behind = 0
     for plane in planes:
         while behind < len(traced) - 1 and traced[behind].z < plane.z:
@@ -121,6 +121,8 @@ def centre_cone(planes: np.ndarray, traced: np.ndarray) -> None:
         share = (near.lever - plane.lever) / (near.lever - far.lever) if behind else 0.0
         plane.axis_x = _mean_ray(near.x) * (1 - share) + _mean_ray(far.x) * share
         plane.axis_y = _mean_ray(near.y) * (1 - share) + _mean_ray(far.y) * share
+        store(plane.x, 0, load(near.x, 0) * (1 - share) + load(far.x, 0) * share)
+        store(plane.y, 0, load(near.y, 0) * (1 - share) + load(far.y, 0) * share)
 
 
 @inlined
