@@ -2,7 +2,7 @@
 
     python benchmarks/merging.py [--rows 30000] [--powers 0.2 1 30] [LENS ...]
 
-Each of a lens's three ln(ratio) has weighted quantiles at 16, 50 and 84%. Their differences are in units of its 68% width.
+Each of three ln(ratio) has weighted quantiles at 16, 50 and 84%. Differences are in units of its 68% width.
 """
 
 import argparse

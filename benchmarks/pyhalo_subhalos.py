@@ -37,7 +37,7 @@ GALAXY = LensModel(["EPL", "SHEAR"])
 def ours(rows):
     host._SCATTER, host._HOST_CONCENTRATIONS = SURVEY_SCATTER, (5.0, 5.0)
     fixed = LCDM_HALOS | {"delta_los": 0, "sigma_sub": SIGMA_INFALL / 2.5, "subhalo_slope": -1.9}
-    simulator = Simulator(LENS, quadpk.SimulateSettings(fixed=fixed).physics)
+    simulator = Simulator(LENS, quadpk.SimulateSettings(fixed=fixed, far_halos="each").physics)
     for index in range(rows):
         plane = next(x for x in realization(simulator, index).planes if x.z == Z_LENS)
         yield plane.halos[plane.mass_msun > 10**LIGHTEST_LOG10_MSUN] - [*plane.axis, 0, 0, 0]

@@ -9,6 +9,7 @@ from quadpk.emulator.kinds.gp import warp
 _FITTED_ROWS, _BLOCK = 100_000, 200_000
 _KNOTS, _MOST_CROSSED = 5, 8  # beyond this many parameters, their products are left out
 _PRIOR_ROWS = 300.0  # the second fit's coefficients are shrunk as if by this many rows with a level weight
+_HEAVIEST_FITTED = 30.0  # times the level: one rare, heavy row would bend it all over the box
 
 
 def log_mean_weights(unit: np.ndarray, log_weights: np.ndarray) -> np.ndarray:
@@ -31,6 +32,6 @@ def log_mean_weights(unit: np.ndarray, log_weights: np.ndarray) -> np.ndarray:
         level = first.predict(design)
         first.fit(design[counted], np.maximum(fitted, level - 2)[counted])
     second = PoissonRegressor(alpha=_PRIOR_ROWS / len(design), solver="newton-cholesky")
-    second.fit(design, np.exp(fitted - first.predict(design)))
+    second.fit(design, np.minimum(np.exp(fitted - first.predict(design)), _HEAVIEST_FITTED))
     designs = (scaler.transform(terms(unit[i : i + _BLOCK])) for i in range(0, len(unit), _BLOCK))
     return np.concatenate([first.predict(x) + np.log(second.predict(x)) for x in designs])

@@ -93,7 +93,7 @@ def test_only_what_leaves_the_halo_count_alone_is_varied():
 
 
 def test_shifted_halos_keep_their_masses_and_stay_uniform_on_the_disc():
-    found = simulator("WGD2038", "gilman2022", fixed=LCDM)
+    found = simulator("WGD2038", "gilman2022", fixed=LCDM, far_halos="each")
     chance = found.priors.chance(range(1))
 
     def front_plane():
@@ -116,7 +116,7 @@ def test_shifted_halos_keep_their_masses_and_stay_uniform_on_the_disc():
 
 
 def test_a_move_reaches_all_the_halos_of_its_masses_and_no_others():
-    found = simulator("J0248", fixed=LCDM)
+    found = simulator("J0248", fixed=LCDM, far_halos="each")
     chance = found.priors.chance(range(1))
 
     def field_halos(walkers):
@@ -133,7 +133,7 @@ def test_a_move_reaches_all_the_halos_of_its_masses_and_no_others():
 
 
 def test_subhalos_shift_about_the_cones_axis_and_clusters_about_their_images():
-    found = simulator("J0248", fixed=LCDM)
+    found = simulator("J0248", fixed=LCDM, far_halos="each")
     chance = found.priors.chance(range(1))
 
     def main_plane():

@@ -198,15 +198,18 @@ def test_bound_mass_is_what_lenstronomy_finds_far_away():
     assert_allclose(plane.bound_mass_msun[::20], enclosed_msun, rtol=2e-3)
 
 
-def test_keeping_the_properties_changes_no_flux():
+@pytest.mark.parametrize("far_halos", ["each", "merged"])
+def test_keeping_the_properties_changes_no_flux(far_halos):
     """With clusters, and more subhalos and field halos than a block holds."""
-    simulator = Simulator(load_lens("jwst/J0248"), default_physics(fixed={**LCDM, "delta_alpha": -0.4}))
+    physics = default_physics(fixed={**LCDM, "delta_alpha": -0.4}, far_halos=far_halos)
+    simulator = Simulator(load_lens("jwst/J0248"), physics)
     results = simulator.run(range(8)).results
-    assert (results["subhalo_count"] > BLOCK).any()
+    assert (np.diff(results["subhalo_columns"]) > BLOCK).any()
     for index, result in enumerate(results):
         row = realization(simulator, index)
         assert_array_equal(row.magnifications, result["mu"])
-        assert sum(len(plane.halos) for plane in row.planes) == result["halo_count"]
+        kept = sum(len(plane.halos) for plane in row.planes) / result["halo_count"]
+        assert kept == 1 if far_halos == "each" else 0.7 < kept < 1
 
 
 def test_halo_counts_have_variance_equal_to_their_mean():

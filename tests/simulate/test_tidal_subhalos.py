@@ -41,7 +41,7 @@ def host_of_five(monkeypatch):
 
 
 def subhalos(rows, fixed=SUBHALOS, halos=None):
-    physics = default_physics(fixed=fixed)
+    physics = default_physics(fixed=fixed, far_halos="each")
     simulator = Simulator(LENS, physics, halos and replace(physics.halos(), halos=halos))
     planes = [next(x for x in realization(simulator, row).planes if x.z == 0.5) for row in range(rows)]
     names = ("halos", "mass_msun", "bound_mass_msun", "concentration", "z_infall", "density_share")

@@ -7,7 +7,7 @@ A halo is one column of a float32 array with these rows. Angles are in arcsec.
     X,
     Y,
     MASS_NODE,  # M200, at infall for a subhalo, as a fractional index into the tables' mass nodes
-    POINT_STRENGTH,  # kick × distance from a point of that mass, times its multiplicity and the density that tides leave
+    POINT_STRENGTH,  # kick × distance from a point of that mass, times its multiplicity and its density's share
     R200,  # at infall for a tidal subhalo
     INFALL_DELAY,  # of a subhalo: its redshift at infall, less the lens's
     LOG_MEDIAN_CONCENTRATION,
