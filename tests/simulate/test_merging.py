@@ -54,7 +54,7 @@ def test_the_mean_mass_is_unchanged_at_every_distance(redshifts):
 
 
 def test_every_halo_near_a_ray_is_drawn_and_none_that_is_merged_shears_it_much():
-    nearest, _, mass, multiplicity = light_halos("merged", 0, LENS.z_lens)
+    nearest, *_, multiplicity = light_halos("merged", 0, LENS.z_lens)
     assert set(multiplicity[nearest < 0.1]) == {1}
     assert multiplicity.max() > 30
     for row in rows("merged"):
