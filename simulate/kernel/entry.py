@@ -8,7 +8,8 @@ from numba import njit
 
 from quadpk.simulate.kernel.flux.quadrature import magnify, principal_axes
 from quadpk.simulate.kernel.halos.population import populate
-from quadpk.simulate.kernel.simd.lanes import Record, compiled, copy
+from quadpk.simulate.kernel.simd.inner_functions import compiled
+from quadpk.simulate.kernel.simd.lanes import Record, copy
 from quadpk.simulate.kernel.tracing import rays
 from quadpk.simulate.kernel.tracing.planes import centre_cone, lay_planes
 from quadpk.simulate.kernel.tracing.solve import (

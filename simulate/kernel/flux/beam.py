@@ -14,13 +14,12 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from quadpk.simulate.kernel.halos import tnfw
+from quadpk.simulate.kernel.simd.inner_functions import compiled, inlined
 from quadpk.simulate.kernel.simd.lanes import (
     WIDTH,
     Lanes,
     Record,
-    compiled,
     double,
-    inlined,
     lane,
     largest,
     load,

@@ -15,12 +15,11 @@ import numpy as np
 
 from quadpk.simulate.kernel.interface import CENTER_X, CENTER_Y
 from quadpk.simulate.kernel.simd.elementary import exp
+from quadpk.simulate.kernel.simd.inner_functions import compiled, inlined
 from quadpk.simulate.kernel.simd.lanes import (
     WIDTH,
     Lanes,
     Record,
-    compiled,
-    inlined,
     lane,
     largest,
     load,

@@ -5,11 +5,11 @@ import math
 import numpy as np
 from numpy.polynomial import legendre
 
+from quadpk.simulate.kernel.simd.inner_functions import inlined
 from quadpk.simulate.kernel.simd.lanes import (
     LANE_INDEX,
     WIDTH,
     Lanes,
-    inlined,
     integer,
     largest,
     load,

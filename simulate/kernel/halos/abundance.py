@@ -6,13 +6,12 @@ import numpy as np
 
 from quadpk.simulate.kernel.constants import KERNEL_LOG_MASSES
 from quadpk.simulate.kernel.simd.elementary import exp, log1p
+from quadpk.simulate.kernel.simd.inner_functions import compiled, inlined
 from quadpk.simulate.kernel.simd.lanes import (
     LANE_INDEX,
     WIDTH,
     Lanes,
     Record,
-    compiled,
-    inlined,
     integer,
     load,
     look_up,

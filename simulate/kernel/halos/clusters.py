@@ -6,17 +6,8 @@ import numpy as np
 
 from quadpk.simulate.kernel.constants import PIVOT_MASS_MSUN
 from quadpk.simulate.kernel.simd.elementary import exp, normal_quantile
-from quadpk.simulate.kernel.simd.lanes import (
-    LANE_INDEX,
-    WIDTH,
-    Record,
-    compiled,
-    integer,
-    load,
-    sqrt,
-    store,
-    where,
-)
+from quadpk.simulate.kernel.simd.inner_functions import compiled
+from quadpk.simulate.kernel.simd.lanes import LANE_INDEX, WIDTH, Record, integer, load, sqrt, store, where
 from quadpk.simulate.kernel.simd.randomness import disc_lanes, poisson, uniform_lanes
 
 from .drawn import POINT_STRENGTH, X, Y

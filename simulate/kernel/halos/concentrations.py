@@ -5,18 +5,8 @@ import math
 import numpy as np
 
 from quadpk.simulate.kernel.simd.elementary import exp, normal_quantile
-from quadpk.simulate.kernel.simd.lanes import (
-    WIDTH,
-    Lanes,
-    Record,
-    compiled,
-    inlined,
-    load,
-    maximum,
-    minimum,
-    polynomial,
-    store,
-)
+from quadpk.simulate.kernel.simd.inner_functions import compiled, inlined
+from quadpk.simulate.kernel.simd.lanes import WIDTH, Lanes, Record, load, maximum, minimum, polynomial, store
 from quadpk.simulate.kernel.simd.randomness import uniform_lanes
 
 from .drawn import CONCENTRATION, INVERSE_NFW_MASS, LOG_MEDIAN_CONCENTRATION, MASS_NODE, TRUNCATION

@@ -12,11 +12,11 @@ import numpy as np
 
 from quadpk.simulate.kernel.constants import KERNEL_LOG_MASSES
 from quadpk.simulate.kernel.simd.elementary import exp, log
+from quadpk.simulate.kernel.simd.inner_functions import inlined
 from quadpk.simulate.kernel.simd.lanes import (
     WIDTH,
     Lanes,
     Record,
-    inlined,
     integer,
     load,
     look_up,

@@ -6,7 +6,8 @@ Each function packs columns `first` to `end` of `drawn`, into the columns of `ha
 import numpy as np
 
 from quadpk.simulate.kernel.simd.elementary import log
-from quadpk.simulate.kernel.simd.lanes import WIDTH, compiled, inlined, load, single, sqrt, store, where
+from quadpk.simulate.kernel.simd.inner_functions import compiled, inlined
+from quadpk.simulate.kernel.simd.lanes import WIDTH, load, single, sqrt, store, where
 
 from . import tnfw
 from .drawn import CONCENTRATION, INVERSE_NFW_MASS, POINT_STRENGTH, R200, TRUNCATION, X, Y

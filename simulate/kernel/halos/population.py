@@ -9,17 +9,8 @@ be kept, the origin follows the packing, so that the same few columns are reused
 
 import numpy as np
 
-from quadpk.simulate.kernel.simd.lanes import (
-    WIDTH,
-    Record,
-    compiled,
-    inlined,
-    integer,
-    load,
-    single,
-    sqrt,
-    store,
-)
+from quadpk.simulate.kernel.simd.inner_functions import compiled, inlined
+from quadpk.simulate.kernel.simd.lanes import WIDTH, Record, integer, load, single, sqrt, store
 from quadpk.simulate.kernel.simd.randomness import disc_lanes
 
 from .abundance import count_halos, draw_masses, set_sizes

@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from quadpk.simulate.kernel.simd.lanes import Record, inlined
+from quadpk.simulate.kernel.simd.inner_functions import inlined
+from quadpk.simulate.kernel.simd.lanes import Record
 from quadpk.simulate.kernel.simd.randomness import seed_stream
 
 

@@ -12,13 +12,12 @@ import numpy as np
 
 from quadpk.simulate.kernel.constants import OMEGA_M
 from quadpk.simulate.kernel.simd.elementary import exp, log, normal_quantile, piecewise
+from quadpk.simulate.kernel.simd.inner_functions import compiled, inlined
 from quadpk.simulate.kernel.simd.lanes import (
     LANE_INDEX,
     WIDTH,
     Lanes,
     Record,
-    compiled,
-    inlined,
     load,
     maximum,
     minimum,

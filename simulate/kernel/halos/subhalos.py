@@ -10,12 +10,11 @@ import numpy as np
 
 from quadpk.simulate.kernel.constants import REDSHIFT_STEP
 from quadpk.simulate.kernel.simd.elementary import arccos, cos_sin, exp, log, normal_quantile
+from quadpk.simulate.kernel.simd.inner_functions import compiled, inlined
 from quadpk.simulate.kernel.simd.lanes import (
     WIDTH,
     Lanes,
     Record,
-    compiled,
-    inlined,
     load,
     maximum,
     minimum,

@@ -7,7 +7,8 @@ import numpy as np
 
 from quadpk.simulate.kernel.constants import KERNEL_LOG_MASSES, REDSHIFT_NODES
 from quadpk.simulate.kernel.interface import NODES
-from quadpk.simulate.kernel.simd.lanes import Lanes, inlined, integer, load, look_up, single
+from quadpk.simulate.kernel.simd.inner_functions import inlined
+from quadpk.simulate.kernel.simd.lanes import Lanes, integer, load, look_up, single
 
 LOG_MASS_STEPS = KERNEL_LOG_MASSES[:, 1] - KERNEL_LOG_MASSES[:, 0]
 LAST_ROW = len(REDSHIFT_NODES) - 2  # that has another after it

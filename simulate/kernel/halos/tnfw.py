@@ -14,9 +14,9 @@ import math
 import numpy as np
 
 from quadpk.simulate.kernel.simd.elementary import approximation, log, log1p
+from quadpk.simulate.kernel.simd.inner_functions import inlined
 from quadpk.simulate.kernel.simd.lanes import (
     Lanes,
-    inlined,
     maximum,
     minimum,
     polynomial,

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 from scipy.special import erfinv
 
+from .inner_functions import inlined
 from .lanes import (
     WIDTH,
     Lanes,
     bits,
     from_bits,
-    inlined,
     integer,
     like,
     load,

@@ -14,19 +14,16 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, infer_global, signature
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
+from .inner_functions import inlined
+
 Lanes: TypeAlias = Any
 Record: TypeAlias = Any  # one element of a NumPy structured array
 WIDTH = 16
-
-# No reference counting and no Python wrapper: these allocate nothing and are called only by each other.
-_OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "_nrt": False}
-compiled: Any = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
-inlined: Any = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **_OPTIONS)
 
 _INT = ir.IntType(32)
 _ELEMENTS = {

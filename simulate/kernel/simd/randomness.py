@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from .elementary import cos_sin
-from .lanes import WIDTH, Lanes, Record, compiled, inlined, load, look_up, single, store, where
+from .inner_functions import compiled, inlined
+from .lanes import WIDTH, Lanes, Record, load, look_up, single, store, where
 
 STATE_WORDS = 4 * WIDTH
 STREAM = np.dtype([("state", "i4", STATE_WORDS), ("spare", "f4", WIDTH), ("spare_count", "i8")], align=True)

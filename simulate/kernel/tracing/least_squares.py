@@ -5,18 +5,8 @@ import math
 import numpy as np
 
 from quadpk.simulate.kernel.interface import CENTER_X, CENTER_Y, GAMMA1, GAMMA2, MACROMODEL, THETA_E
-from quadpk.simulate.kernel.simd.lanes import (
-    WIDTH,
-    Lanes,
-    Record,
-    compiled,
-    copy,
-    double,
-    inlined,
-    load,
-    quad_sum,
-    store,
-)
+from quadpk.simulate.kernel.simd.inner_functions import compiled, inlined
+from quadpk.simulate.kernel.simd.lanes import WIDTH, Lanes, Record, copy, double, load, quad_sum, store
 
 from . import rays
 from .macromodel import DIFFERENCE_STEP, galaxy_kick, galaxy_shape, series_length, shear_kick

@@ -10,7 +10,8 @@ import numpy as np
 
 from quadpk.simulate.kernel.interface import CENTER_X, CENTER_Y, E1, E2, SERIES_TERMS, THETA_E
 from quadpk.simulate.kernel.simd.elementary import exp, log
-from quadpk.simulate.kernel.simd.lanes import Lanes, Record, compiled, double, inlined, maximum, sqrt
+from quadpk.simulate.kernel.simd.inner_functions import compiled, inlined
+from quadpk.simulate.kernel.simd.lanes import Lanes, Record, double, maximum, sqrt
 
 from .multipoles import VALUE, multipole_kick, times
 

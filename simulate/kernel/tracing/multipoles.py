@@ -18,7 +18,8 @@ from quadpk.simulate.kernel.interface import (
     Multipoles,
 )
 from quadpk.simulate.kernel.simd.elementary import log
-from quadpk.simulate.kernel.simd.lanes import Lanes, Record, compiled, double, inlined, maximum, sqrt
+from quadpk.simulate.kernel.simd.inner_functions import compiled, inlined
+from quadpk.simulate.kernel.simd.lanes import Lanes, Record, double, maximum, sqrt
 
 VALUE, CHANGE_ACROSS = range(2)  # the rows of `draw.multipole_series`
 _RESONANCE = MULTIPOLE_TERMS  # its last column

@@ -17,7 +17,8 @@ from quadpk.simulate.kernel.constants import (
     PIVOT_MASS_MSUN,
     REDSHIFT_STEP,
 )
-from quadpk.simulate.kernel.simd.lanes import WIDTH, Record, compiled, inlined, load, store
+from quadpk.simulate.kernel.simd.inner_functions import compiled, inlined
+from quadpk.simulate.kernel.simd.lanes import WIDTH, Record, load, store
 
 PLANE_SPACING = 0.02
 CONE_CLOSING = 0.8

@@ -11,13 +11,12 @@ import numpy as np
 
 from quadpk.simulate.kernel.halos import tnfw
 from quadpk.simulate.kernel.interface import GAMMA1, GAMMA2
+from quadpk.simulate.kernel.simd.inner_functions import compiled, inlined
 from quadpk.simulate.kernel.simd.lanes import (
     WIDTH,
     Lanes,
     Record,
-    compiled,
     double,
-    inlined,
     lane,
     load,
     load_into_each_quad,

@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from quadpk.simulate.kernel.interface import Outcome
-from quadpk.simulate.kernel.simd.lanes import Record, compiled, copy, inlined
+from quadpk.simulate.kernel.simd.inner_functions import compiled, inlined
+from quadpk.simulate.kernel.simd.lanes import Record, copy
 
 from . import rays
 from .least_squares import linearise, minimise

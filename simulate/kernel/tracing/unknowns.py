@@ -23,7 +23,8 @@ from quadpk.simulate.kernel.interface import (
     SHEAR_ANGLE,
     THETA_E,
 )
-from quadpk.simulate.kernel.simd.lanes import Lanes, Record, compiled, double, inlined
+from quadpk.simulate.kernel.simd.inner_functions import compiled, inlined
+from quadpk.simulate.kernel.simd.lanes import Lanes, Record, double
 
 from .macromodel import Shape, shear_kick
 from .multipoles import major_axis

@@ -3,7 +3,8 @@
 import numpy as np
 
 from quadpk.simulate.kernel.interface import CENTER_X, CENTER_Y, Outcome
-from quadpk.simulate.kernel.simd.lanes import Record, compiled, copy, inlined, lane, load, sum_over_quads
+from quadpk.simulate.kernel.simd.inner_functions import compiled, inlined
+from quadpk.simulate.kernel.simd.lanes import Record, copy, lane, load, sum_over_quads
 
 from . import rays
 from .least_squares import linearise, log_jacobian
