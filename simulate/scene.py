@@ -40,6 +40,7 @@ def new_scene(halo_capacity: int) -> Scene:
         planes=_aligned(planes, PLANE),
         smooth_planes=_aligned(MAX_SATELLITES + 2, PLANE),
         bundle=_aligned(rays.BUNDLE_SIZE, np.float64),
+        spare_bundle=_aligned(rays.BUNDLE_SIZE, np.float64),
         groups=_aligned(planes, GROUP),
         streams=_aligned(1, STREAM),
         infall_quartic=np.zeros((INFALL_KNOTS, NODES), np.float32),

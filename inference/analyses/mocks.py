@@ -15,7 +15,7 @@ from quadpk.lenses.measurement import log_magnifications
 from quadpk.lenses.weights import LOG_WEIGHT, OUTLIER_SCATTER
 from quadpk.models.spaces import OUTLIER_SHARE
 from quadpk.progress import progress_bars
-from quadpk.settings import MAX_REALIZATIONS, available_cores
+from quadpk.settings import MAX_REALIZATIONS, available_cores, usual_far_halos
 from quadpk.simulate.compiling import ensure_cached
 from quadpk.simulate.simulator import Simulator
 
@@ -44,7 +44,8 @@ def simulate_mocks(
             raise QuadpkError(
                 f"{emulator.lens.name}: another simulator made its bank, so quadpk cannot simulate its mocks."
             )
-    physics = model.physics.model_copy(update={"seed": model.settings.seed})
+    sampling = {"seed": model.settings.seed, "far_halos": usual_far_halos(model.physics.subhalos)}
+    physics = model.physics.model_copy(update=sampling)
     simulators = [Simulator(e.lens, physics, physics.halos(model.settings.model)) for e in emulators]
     if physics.galaxy == "weighted":
         return _weighted_mocks(model, simulators, count, progress)

@@ -33,6 +33,7 @@ class Scene(NamedTuple):
     planes: np.ndarray
     smooth_planes: np.ndarray
     bundle: np.ndarray
+    spare_bundle: np.ndarray
     groups: np.ndarray
     streams: np.ndarray
     infall_quartic: np.ndarray
@@ -115,8 +116,8 @@ def realize(
             return row
         solve_with_halos(scene, planes, draw, result)
         result.mu[:] = np.nan
+        if result.outcome == Outcome.EXACT.value and draw.held == Held.ALONG_LINE.value:
+            weigh(scene, smooth_planes, draw, result)
         if result.outcome <= Outcome.WITHIN_TOLERANCE.value:
             magnify(scene, planes, draw, result)
-            if draw.held == Held.ALONG_LINE.value:
-                weigh(scene, smooth_planes, draw, result)
     return len(draws)

@@ -49,6 +49,10 @@ def usual_halo_theory(subhalos: Subhalos) -> HaloTheory:
     return "benson-ludlow" if subhalos == "tidal" else "gilman2022"
 
 
+def usual_far_halos(subhalos: Subhalos) -> FarHalos:
+    return "merged" if subhalos == "tidal" else "each"
+
+
 class SimulateSettings(Record):
     halo_model: HaloModelChoice = Q_S
     theory: Theory | None = None  # for a halo model that is a family of spectra
@@ -124,7 +128,7 @@ class SimulateSettings(Record):
             "halo_model": stamp(self.halo_model),
             "theory": self._theory if model.family else None,
             "proposal": self.proposal or next(iter(model.proposals), "uniform"),
-            "far_halos": self.far_halos or ("merged" if self.subhalos == "tidal" else "each"),
+            "far_halos": self.far_halos or usual_far_halos(self.subhalos),
         }
         return Physics.model_validate({name: x for name, x in self if name in Physics.model_fields} | decided)
 

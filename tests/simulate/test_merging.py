@@ -5,7 +5,6 @@ from functools import cache
 import numpy as np
 import pytest
 from conftest import LCDM, changed, default_physics
-from numpy.testing import assert_allclose
 
 import quadpk
 from quadpk.lenses.measurement import log_magnifications
@@ -67,9 +66,14 @@ def test_every_halo_near_a_ray_is_drawn_and_none_that_is_merged_shears_it_much()
         assert (einstein_radii_squared / (offsets**2).sum(axis=1)).max() < 4 * MERGED_SHEAR
 
 
-def test_the_sheets_are_unchanged():
-    each, merged = ([plane.sheet_kappa for plane in rows(kind)[0].planes] for kind in ("each", "merged"))
-    assert_allclose(merged, each, rtol=1e-6)
+@pytest.mark.parametrize("name", ["WGD2038", "B1422", "RXJ0911"])
+def test_fewer_planes_hold_the_same_convergence(name):
+    each, merged = (
+        np.array([x.sheet_kappa for x in realization(Simulator(quadpk.load_lens(name), physics), 0).planes])
+        for physics in (default_physics(fixed=LCDM, far_halos=kind) for kind in ("each", "merged"))
+    )
+    assert len(merged) < 0.7 * len(each)
+    assert merged.sum() == pytest.approx(each.sum(), rel=0.002)
 
 
 @pytest.mark.slow

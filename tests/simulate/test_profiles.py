@@ -90,7 +90,7 @@ def macromodel(**values):
 def _galaxy(x, y, draws, model):
     expand(draws[0], model)
     shape, terms = galaxy_shape(model), series_length(model)
-    kick = galaxy_kick(load(x, 0), load(y, 0), double(model[THETA_E]), shape, draws[0], terms)
+    kick = galaxy_kick(load(x, 0), load(y, 0), double(model[THETA_E]), shape, draws[0], terms, double(0))
     store(x, 0, kick[0])
     store(y, 0, kick[1])
     return x, y

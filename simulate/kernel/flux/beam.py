@@ -31,7 +31,7 @@ from quadpk.simulate.kernel.simd.lanes import (
     store,
     true_lanes,
 )
-from quadpk.simulate.kernel.tracing.macromodel import galaxy_shape, nonlinear_kick, series_length
+from quadpk.simulate.kernel.tracing.macromodel import nonlinear_kick, series_length
 from quadpk.simulate.kernel.tracing.rays import from_halos
 
 # These set the accuracy, and were chosen against the brute-force reference (benchmarks/accuracy.py).
@@ -147,7 +147,7 @@ def anchor_deflectors(scene: Record, planes: np.ndarray, draw: Record, model: np
         near.reach = 0
         if halo < 0:
             kick_x, kick_y = nonlinear_kick(
-                double(x), double(y), plane, draw, model, galaxy_shape(model), series_length(model)
+                double(x), double(y), plane, draw, model, series_length(model), single(0)
             )
             near.dx, near.dy, near.kick_x, near.kick_y = x, y, lane(kick_x, 0), lane(kick_y, 0)
             near.xx, near.xy = plane.smooth_xx[4 * image], plane.smooth_xy[4 * image]
@@ -242,11 +242,11 @@ def _pass_halo(scene: Record, near: Record, tiles: int) -> None:
 def _pass_galaxies(
     work: np.ndarray, near: Record, plane: Record, draw: Record, model: np.ndarray, tiles: int
 ) -> None:
-    shape, terms = galaxy_shape(model), series_length(model)
+    terms = series_length(model)
     for tile in range(tiles):
         offset_x, offset_y = _position(work, tile)
         x, y = double(offset_x), double(offset_y)
-        all_x, all_y = nonlinear_kick(x + near.dx, y + near.dy, plane, draw, model, shape, terms)
+        all_x, all_y = nonlinear_kick(x + near.dx, y + near.dy, plane, draw, model, terms, offset_x)
         kick_x = all_x - near.kick_x - near.xx * x - near.xy * y
         kick_y = all_y - near.kick_y - near.xy * x - near.yy * y
         _add_kick(work, tile, single(kick_x), single(kick_y))

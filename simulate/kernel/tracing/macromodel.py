@@ -11,7 +11,7 @@ import numpy as np
 from quadpk.simulate.kernel.interface import CENTER_X, CENTER_Y, E1, E2, SERIES_TERMS, THETA_E
 from quadpk.simulate.kernel.simd.elementary import exp, log
 from quadpk.simulate.kernel.simd.inner_functions import compiled, inlined
-from quadpk.simulate.kernel.simd.lanes import Lanes, Record, double, maximum, sqrt
+from quadpk.simulate.kernel.simd.lanes import Lanes, Record, double, like, maximum, sqrt
 
 from .multipoles import VALUE, multipole_kick, times
 
@@ -35,9 +35,12 @@ def series_length(macromodel: np.ndarray) -> int:
 
 @compiled
 def galaxy_kick(
-    x: Lanes, y: Lanes, theta_e: Lanes, shape: Shape, draw: Record, terms: int
+    x: Lanes, y: Lanes, theta_e: Lanes, shape: Shape, draw: Record, terms: int, precision: Lanes
 ) -> tuple[Lanes, Lanes]:
-    """The power law and its multipoles, at (x, y) from their centre."""
+    """The power law and its multipoles, at (x, y) from their centre.
+
+    The multipoles are in the type of `precision`. They are so weak that only derivatives need float64.
+    """
     e1, e2 = shape
     ellipticity_squared = e1 * e1 + e2 * e2
     wx, wy = x - (e1 * x + e2 * y), y - (e2 * x - e1 * y)  # w = z − ε z̄
@@ -49,8 +52,9 @@ def galaxy_kick(
     size = exp(log(theta_e * theta_e * (1 - ellipticity_squared) * inverse_w2) * (0.5 * (draw.gamma - 1)))
     kick_x, kick_y = times(wx * size, wy * size, zx * a + b, zy * a)
     if draw.multipole_terms:
-        wave_x, wave_y = multipole_kick(x, y, theta_e, draw.multipole_series[VALUE], draw.multipole_terms)
-        return kick_x + wave_x, kick_y + wave_y
+        place = like(x, precision), like(y, precision), like(theta_e, precision)
+        waves = multipole_kick(*place, draw.multipole_series[VALUE], draw.multipole_terms)
+        return kick_x + double(waves[0]), kick_y + double(waves[1])
 
     inverse_r2 = 1 / maximum(x * x + y * y, 1e-20)
     cos2, sin2 = times(e1, -e2, (x * x - y * y) * inverse_r2, 2 * x * y * inverse_r2)  # × |ε|
@@ -67,13 +71,15 @@ def shear_kick(draw: Record, x: Lanes, y: Lanes, gamma1: Lanes, gamma2: Lanes) -
 
 @compiled
 def nonlinear_kick(
-    x: Lanes, y: Lanes, plane: Record, draw: Record, macromodel: np.ndarray, shape: Shape, terms: int
+    x: Lanes, y: Lanes, plane: Record, draw: Record, macromodel: np.ndarray, terms: int, precision: Lanes
 ) -> tuple[Lanes, Lanes]:
     """Of the galaxies on `plane`: all that is smooth there but shear and sheet."""
     kick_x = kick_y = double(0)
     if plane.is_main:
         dx, dy = x - macromodel[CENTER_X], y - macromodel[CENTER_Y]
-        kick_x, kick_y = galaxy_kick(dx, dy, double(macromodel[THETA_E]), shape, draw, terms)
+        kick_x, kick_y = galaxy_kick(
+            dx, dy, double(macromodel[THETA_E]), galaxy_shape(macromodel), draw, terms, precision
+        )
     for satellite in range(draw.satellite_count):
         if plane.satellites >> satellite & 1:
             dx, dy = x - draw.satellite_x[satellite], y - draw.satellite_y[satellite]

@@ -19,7 +19,7 @@ from quadpk.simulate.kernel.interface import (
 )
 from quadpk.simulate.kernel.simd.elementary import log
 from quadpk.simulate.kernel.simd.inner_functions import compiled, inlined
-from quadpk.simulate.kernel.simd.lanes import Lanes, Record, double, maximum, sqrt
+from quadpk.simulate.kernel.simd.lanes import Lanes, Record, like, maximum, sqrt
 
 VALUE, CHANGE_ACROSS = range(2)  # the rows of `draw.multipole_series`
 _RESONANCE = MULTIPOLE_TERMS  # its last column
@@ -111,16 +111,18 @@ def expand(draw: Record, model: np.ndarray) -> None:
 
 @compiled
 def multipole_kick(x: Lanes, y: Lanes, theta_e: Lanes, series: np.ndarray, terms: int) -> tuple[Lanes, Lanes]:
-    """F along the radius and F′ across it."""
+    """F along the radius and F′ across it, in the precision of `x`."""
     r2 = maximum(x * x + y * y, 1e-20)
     inverse_r = 1 / sqrt(r2)
     wx, wy = x * inverse_r, y * inverse_r
-    sum_x = sum_y = slope_x = slope_y = double(0)
+    sum_x = sum_y = slope_x = slope_y = like(0, x)
     for n in range(terms - 1, -1, -1):
         slope_x, slope_y = slope_x * wx - slope_y * wy + sum_x, slope_x * wy + slope_y * wx + sum_y
         sum_x, sum_y = times(sum_x, sum_y, wx, wy)
         sum_x, sum_y = sum_x + series[n].real, sum_y + series[n].imag
-    resonance_x, resonance_y = times(double(series[_RESONANCE].real), double(series[_RESONANCE].imag), wx, wy)
+    resonance_x, resonance_y = times(
+        like(series[_RESONANCE].real, x), like(series[_RESONANCE].imag, x), wx, wy
+    )
     log_r = 0.5 * log(r2 / (theta_e * theta_e))
     radial = sum_x + resonance_x * (1 + log_r)
     tangential = -(slope_x * wy + slope_y * wx) - resonance_y * log_r

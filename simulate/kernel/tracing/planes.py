@@ -21,6 +21,8 @@ from quadpk.simulate.kernel.simd.inner_functions import compiled, inlined
 from quadpk.simulate.kernel.simd.lanes import WIDTH, Record, load, store
 
 PLANE_SPACING = 0.02
+# Where far halos are merged, so are slices of that width: each plane but the main one spans a tenth of its redshift.
+_MERGED_SLICES_PER_REDSHIFT = 5
 CONE_CLOSING = 0.8
 # The table of distances: its step in redshift, and its columns.
 TABLE_STEP = 0.005
@@ -64,7 +66,7 @@ def _interpolate(table: np.ndarray, z: float, column: int) -> float:
 
 
 @inlined
-def _insert(planes: np.ndarray, count: int, z: float, satellites: int, holds_halos: bool) -> int:
+def _insert(planes: np.ndarray, count: int, z: float, satellites: int, slices: int) -> int:
     """Keep the planes in order of redshift, and return how many there now are."""
     slot = count
     while slot > 0 and planes[slot - 1].z > z:
@@ -75,7 +77,7 @@ def _insert(planes: np.ndarray, count: int, z: float, satellites: int, holds_hal
     for i in range(count, slot, -1):
         later, earlier = planes[i], planes[i - 1]
         later.z, later.satellites, later.volume_mpc3 = earlier.z, earlier.satellites, earlier.volume_mpc3
-    planes[slot].z, planes[slot].satellites, planes[slot].volume_mpc3 = z, satellites, holds_halos
+    planes[slot].z, planes[slot].satellites, planes[slot].volume_mpc3 = z, satellites, slices
     return count + 1
 
 
@@ -84,12 +86,15 @@ def lay_planes(planes: np.ndarray, draw: Record, table: np.ndarray, with_halos: 
     """Fill in empty planes, ending with the source's, and return how many there are."""
     before = int(draw.z_lens / PLANE_SPACING - 0.5 + 1e-6) if with_halos else 0
     after = int((draw.z_source - draw.z_lens) / PLANE_SPACING - 0.5 + 1e-6) if with_halos else 0
-    count = 0
-    for step in range(-before, after + 1):
-        count = _insert(planes, count, draw.z_lens + step * PLANE_SPACING, 0, with_halos)
+    count, step = 0, -before
+    while step <= after:
+        thickest = int(_MERGED_SLICES_PER_REDSHIFT * (draw.z_lens + step * PLANE_SPACING) + 0.5) * draw.merges
+        slices = max(min(thickest, after + 1 - step if step > 0 else -step), 1)
+        z = draw.z_lens + (step + 0.5 * (slices - 1)) * PLANE_SPACING
+        count, step = _insert(planes, count, z, 0, slices * with_halos), step + slices
     for satellite in range(draw.satellite_count):
-        count = _insert(planes, count, draw.satellite_z[satellite], 1 << satellite, False)
-    count = _insert(planes, count, draw.z_source, 0, False)
+        count = _insert(planes, count, draw.satellite_z[satellite], 1 << satellite, 0)
+    count = _insert(planes, count, draw.z_source, 0, 0)
 
     source_nearness = 1 / (draw.z_source * _interpolate(table, draw.z_source, DISTANCE_OVER_Z_MPC))
     span = 1 / (draw.z_lens * _interpolate(table, draw.z_lens, DISTANCE_OVER_Z_MPC)) - source_nearness

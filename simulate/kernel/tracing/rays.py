@@ -29,7 +29,7 @@ from quadpk.simulate.kernel.simd.lanes import (
     true_lanes,
 )
 
-from .macromodel import DIFFERENCE_STEP, galaxy_shape, nonlinear_kick, series_length, shear_kick
+from .macromodel import DIFFERENCE_STEP, nonlinear_kick, series_length, shear_kick
 from .multipoles import expand
 
 # Rows of a float64 array of lanes: the bundle as it leaves the main plane's halos, then at the source.
@@ -132,8 +132,7 @@ def _galaxy_sums(
 ) -> tuple[Lanes, Lanes, Lanes, Lanes, Lanes]:
     """Kick and Hessian of a plane's galaxies and shear."""
     near_x, near_y = x + DIFFERENCE_STEP * load(UNIT, WIDTH), y + DIFFERENCE_STEP * load(UNIT, 2 * WIDTH)
-    shape, terms = galaxy_shape(macromodel), series_length(macromodel)
-    near_x, near_y = nonlinear_kick(near_x, near_y, plane, draw, macromodel, shape, terms)
+    near_x, near_y = nonlinear_kick(near_x, near_y, plane, draw, macromodel, series_length(macromodel), x)
     kick_x, kick_y = first_of_quad(near_x), first_of_quad(near_y)
     slope_x, slope_y = (near_x - kick_x) * (1 / DIFFERENCE_STEP), (near_y - kick_y) * (1 / DIFFERENCE_STEP)
     xx, xy, yy = second_of_quad(slope_x), third_of_quad(slope_x), third_of_quad(slope_y)

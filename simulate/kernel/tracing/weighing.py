@@ -23,6 +23,7 @@ def weigh(scene: Record, smooth_planes: np.ndarray, draw: Record, result: Record
     model, minima, saddles = scene.models[0], 0, 0
     copy(model, result.macromodel)
     model[CENTER_X], model[CENTER_Y] = result.seen_centre[0], result.seen_centre[1]
+    copy(scene.spare_bundle, scene.bundle)
     rays.trace(scene, smooth_planes, draw, model, draw.image_x, draw.image_y)
     for image in range(4):
         a, b, c, d = rays.jacobian(scene.bundle, image)
@@ -30,5 +31,6 @@ def weigh(scene: Record, smooth_planes: np.ndarray, draw: Record, result: Record
         minima, saddles = minima + (a * d > b * c and a + d > 0), saddles + (a * d < b * c)
     linearise(scene.fit[0], scene.bundle, draw, model)
     result.log_jacobian = log_jacobian(scene.fit[0])
+    copy(scene.bundle, scene.spare_bundle)  # for the fluxes
     if minima != 2 or saddles != 2:
-        result.outcome, result.mu[:] = Outcome.WRONG_IMAGES.value, np.nan
+        result.outcome = Outcome.WRONG_IMAGES.value
