@@ -7,6 +7,7 @@ from pydantic import Field
 
 from quadpk.files.records import Record
 from quadpk.lenses.measurement import effective_sample_size
+from quadpk.lenses.weights import capping_factors
 
 ENOUGH_EFFECTIVE_ROWS = 200
 _LEAST_EFFECTIVE_SHARE, _HEAVIEST_SHARE, _OF_ROWS = 0.15, 0.02, 10_000
@@ -29,10 +30,11 @@ def rows_needed(rows: int, effective_rows: float, outlier_odds: float | None = N
 
 
 def galaxy_weight_checks(shares: np.ndarray) -> dict[str, Any]:
-    """Fields of a `Validation`. The heaviest row is that of the median block of 10,000."""
+    """Fields of a `Validation`. The heaviest row is that of the median block of 10,000, before any cap."""
     blocks = np.array_split(shares, max(len(shares) // _OF_ROWS, 1))
     heaviest = np.median([block.max() / block.sum() * min(len(block) / _OF_ROWS, 1) for block in blocks])
-    return {"effective_share": effective_sample_size(shares) / len(shares), "heaviest_share": float(heaviest)}
+    effective_rows = effective_sample_size(shares * capping_factors(shares))
+    return {"effective_share": effective_rows / len(shares), "heaviest_share": float(heaviest)}
 
 
 class WeightBin(Record):

@@ -16,7 +16,7 @@ from quadpk.emulator.kinds.mean_weight import log_mean_weight
 from quadpk.emulator.kinds.parts import Fit, Network
 from quadpk.emulator.likelihood import Emulator, over_rows
 from quadpk.emulator.outliers import odds_if_outliers
-from quadpk.emulator.validation import Validation, galaxy_weight_checks
+from quadpk.emulator.validation import Validation
 from quadpk.errors import QuadpkError
 from quadpk.lenses.measurement import Measurement, effective_sample_size
 from quadpk.lenses.misreadings import misreading
@@ -56,7 +56,7 @@ def fit_emulator(
             f"{bank.folder}: holds only rows near the measured ratios, and a neural density of those would be "
             "wrong. Train it with `--emulator gp` or `--emulator kde`."
         )
-    rows, drawn, effective_rows_before, annealed, is_weighted = load_rows(bank, settings, columns)
+    rows, drawn, effective_rows_before, annealed, weight_checks = load_rows(bank, settings, columns)
     measurement = Measurement(bank.lens)
     if (solved := (rows.solved & (rows.shares > 0)).sum()) < MIN_SOLVED_ROWS:
         raise QuadpkError(
@@ -71,7 +71,7 @@ def fit_emulator(
         effective_rows_before_annealing=annealed.effective_rows_before if annealed else None,
         annealing_passes=annealed.passes if annealed else 0,
         outlier_odds=None if columns else odds_if_outliers(bank),
-        **(galaxy_weight_checks(rows.shares) if is_weighted else {}),
+        **weight_checks,
     )
     _check_reach(bank, rows)
     emulator = Emulator(
@@ -100,7 +100,7 @@ def fit_emulator(
         taught.log_mu,
         settings.seed,
         checkpoint,
-        taught.shares if is_weighted else None,
+        taught.shares if weight_checks else None,
     )
     fit, tolerance = _fit_at_observed(replace(emulator, fit=Fit(network, error_nodes(measurement))), rows)
     if checkpoint:

@@ -1,7 +1,7 @@
 """A bank as the emulators see it, after any narrowing of its priors."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,9 +10,10 @@ from quadpk.banks.annealed import Annealed
 from quadpk.banks.bank import Bank
 from quadpk.emulator.likelihood import to_unit_box
 from quadpk.emulator.run_folder import annealing_for
+from quadpk.emulator.validation import galaxy_weight_checks
 from quadpk.errors import QuadpkError
 from quadpk.lenses.measurement import Measurement, effective_sample_size, log_magnifications
-from quadpk.lenses.weights import LOG_WEIGHT, log_galaxy_weights
+from quadpk.lenses.weights import LOG_WEIGHT, capping_factors, log_galaxy_weights
 from quadpk.settings import TrainSettings
 
 from .levelling import log_mean_weights
@@ -35,7 +36,7 @@ class Loaded(NamedTuple):
     drawn: int  # realizations, with those that narrowing or another program's tolerance left out
     effective_rows_before: float | None  # narrowing
     annealed: Annealed | None
-    is_weighted: bool
+    weight_checks: dict[str, Any]  # empty if the galaxies have no weights
 
 
 def load_rows(bank: Bank, settings: TrainSettings, columns: Columns | None = None) -> Loaded:
@@ -61,20 +62,22 @@ def load_rows(bank: Bank, settings: TrainSettings, columns: Columns | None = Non
         all_weights.append(rows.weights)
         parts.append(_narrowed(bank, settings, shard, rows, rng) if narrowing else rows)
     weights, origin = np.concatenate(all_weights), bank.physics.imported
-    is_weighted, rows = LOG_WEIGHT in shard, Rows(*map(np.concatenate, zip(*parts)))
+    rows, weight_checks = Rows(*map(np.concatenate, zip(*parts))), {}
+    if LOG_WEIGHT in shard and rows.shares.any():
+        with np.errstate(divide="ignore"):
+            rows = _scaled(rows, np.exp(-log_mean_weights(rows.unit, np.log(rows.shares))))
+        rows, weight_checks = _scaled(rows, capping_factors(rows.shares)), galaxy_weight_checks(rows.shares)
     return Loaded(
-        _levelled(rows) if is_weighted and rows.shares.any() else rows,
+        rows,
         origin.tried if origin and origin.tried else len(weights),
         effective_sample_size(weights) if narrowing else None,
         annealed,
-        is_weighted,
+        weight_checks,
     )
 
 
-def _levelled(rows: Rows) -> Rows:
-    with np.errstate(divide="ignore"):
-        level = np.exp(log_mean_weights(rows.unit, np.log(rows.shares)))
-    return rows._replace(weights=rows.weights / level, shares=rows.shares / level)
+def _scaled(rows: Rows, factors: np.ndarray) -> Rows:
+    return rows._replace(weights=rows.weights * factors, shares=rows.shares * factors)
 
 
 def _narrowed(
@@ -91,7 +94,7 @@ def _narrowed(
         factor = np.prod(
             [prior.relative_density(values[name]) for name, prior in settings.priors.given.items()], axis=0
         )
-        return rows._replace(weights=rows.weights * factor, shares=rows.shares * factor)
+        return _scaled(rows, factor)
     drawn = {"gamma", "source_fwhm_pc", "shear" if bank.lens.shear else "axis_ratio"}
     kept, solved, uniforms = np.ones_like(rows.solved), rows.solved.copy(), rng.random((len(rows.solved), 6))
     for (name, prior), u in zip(settings.priors.given.items(), uniforms.T):

@@ -51,11 +51,12 @@ def test_a_factor_that_depends_on_the_halos_alone_changes_no_weight():
     assert first.shares.mean() == pytest.approx(1, abs=0.01)
 
 
-def test_one_heavy_row_leaves_the_shares_of_the_others():
+def test_one_heavy_row_is_capped_and_leaves_the_shares_of_the_others():
     columns = weighted_toy()
     other = columns | {"log_weight": np.r_[11.0, columns["log_weight"][1:]]}
     first, second = (load_rows(WEIGHTED, TrainSettings(), x).rows.shares for x in (columns, other))
     assert_allclose(second[1:], first[1:], rtol=0.1)
+    assert second[0] == pytest.approx(np.sqrt(len(second)))
 
 
 @pytest.mark.slow

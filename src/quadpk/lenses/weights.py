@@ -14,6 +14,11 @@ def log_galaxy_weights(columns: Columns) -> np.ndarray:
     return columns[LOG_WEIGHT].astype(float) if LOG_WEIGHT in columns else np.zeros(len(columns["solved"]))
 
 
+def capping_factors(shares: np.ndarray) -> np.ndarray:
+    """What holds each of N shares, whose mean is one, to √N (Ionides 2008). The bias fades as N grows."""
+    return 1 / np.maximum(shares / np.sqrt(len(shares)), 1)
+
+
 def evenly_weighted(log_weights: np.ndarray, count: int) -> np.ndarray:
     """`count` indices, in proportion to the weights and with no chance in them."""
     cumulative = np.cumsum(np.exp(log_weights.astype(float) - log_weights.max()))
