@@ -5,6 +5,7 @@
 The direct route simulates theory's own halos, by brute force, into runs/direct_route.json. The q_s
 route has no slope offset and half the amplitude offset. Both have Σ_sub and theory's other terms at the
 middle of their priors, and no outlier term. No constant is removed. With no DIR, the emulators are the shipped ones.
+The last column is the difference with slopes from heavy halos.
 """
 
 import argparse
@@ -59,17 +60,23 @@ def main():
     emulators = quadpk.load_emulators(options.folder) if options.folder else quadpk.shipped_emulators()
     joint = quadpk.JointLikelihood(emulators)
     peak = Integral.over_prior(SampledModel(quadpk.InferSettings()), joint).unmixed.sum(axis=1).max()
-    table("spectrum", "log10 P(25)", "q_s route, less its peak", "direct, less the same", "difference")
+    table(
+        "spectrum", "log10 P(25)", "q_s route, less its peak", "direct, less the same", "difference", "heavy"
+    )
     for point, theirs, noise in zip(truth["points"], direct, np.sqrt(variance)):
         model = SampledModel(quadpk.InferSettings(model=point["model"]))
         values = {name: np.array(value) for name, value in (parameters(point) | MIDDLE).items()}
-        ours = float(joint(model.halo_parameters(values)[0]))
+        ours, heavy = (
+            float(joint(model.halo_parameters(values | {"slope_offset": np.array(offset)})[0]))
+            for offset in (0.0, 1.0)
+        )
         row(
             f"{point['model']} {tuple(parameters(point).values())}",
             f"{model.log10_power(values, [25])[0]:+.2f}",
             f"{ours - peak:.2f}",
             f"{theirs - peak:.2f}",
             f"{ours - theirs:+.2f} ± {noise:.2f}",
+            f"{heavy - theirs:+.2f}",
         )
 
 

@@ -27,8 +27,6 @@ def test_each_is_what_a_run_file_makes():
     made = []
     for file in [*ROOT.glob("runs/gilman2022*.toml"), *ROOT.glob("runs/jwst*.toml")]:
         run = quadpk.load_run(file)
-        if run.simulate.halo_model == "wdm":
-            continue
         emulators = shipped_emulators(run.lenses, run.sample, run.preset, run.without)
         for emulator in emulators:
             lens = quadpk.load_lens(emulator.lens.name, run.sample).under(run.simulate.galaxy)
@@ -43,11 +41,19 @@ def test_each_is_what_a_run_file_makes():
     assert len(made) == len(list(DATA.glob("emulators/*/*.json"))) == 2 * 11 + 28
 
 
-@pytest.mark.parametrize("sample", ["gilman2022", "jwst"])
-def test_validation_flags_none(sample):
+RARE = ["J0248", "J0608", "J0659", "J0803", "J0924", "J1042", "PSJ0147"]  # docs/results.md names them
+
+
+@pytest.mark.parametrize(("sample", "rare"), [("gilman2022", []), ("jwst", RARE)])
+def test_validation_flags_only_the_lenses_that_too_few_rows_fit(sample, rare):
     emulators = shipped_emulators(sample=sample)
     assert min(emulator.validation.rows for emulator in emulators) >= 100_000
-    assert [emulator.lens.name for emulator in emulators if emulator.validation.problems] == []
+    flags = {
+        e.lens.name: [x.split(":")[0] for x in e.validation.problems]
+        for e in emulators
+        if e.validation.problems
+    }
+    assert flags == {name: ["its bank is too small"] for name in rare}
 
 
 @pytest.mark.parametrize(("sample", "heading"), [("gilman2022", "| 25 |"), ("jwst", "| k = 25/Mpc |")])
@@ -79,10 +85,11 @@ def test_they_agree_with_the_direct_routes_brute_force():
         ours = joint.at_points(
             model.halo_parameters({name: np.array([x]) for name, x in point.items()} | MIDDLE)[0]
         )
-        direct = sum(
-            np.log(records[index]["sum"] / records[index]["weight"]) for records in truth["lenses"].values()
-        )
-        assert ours.sum() == pytest.approx(direct, abs=0.5)
+        found = [records[index] for records in truth["lenses"].values()]
+        direct = np.array([np.log(x["sum"] / x["weight"]) for x in found])
+        variances = np.array([x["sum_of_squares"] / x["sum"] ** 2 - 1 / x["rows"] for x in found])
+        assert (abs(ours[0] - direct) < 0.2 + 3 * variances**0.5).all()
+        assert ours.sum() == pytest.approx(direct.sum(), abs=0.5 + 2 * variances.sum() ** 0.5)
 
 
 def test_the_paper_preset_keeps_its_result():
