@@ -15,7 +15,6 @@ from quadpk.emulator.shipped import shipped_folder
 from quadpk.emulator.store import save_emulator
 from quadpk.inference.report.halos import SIGHTLINE_FILE
 from quadpk.models.q_s import LCDM_HALOS
-from quadpk.physics import Physics
 from quadpk.simulate.realization import realization
 from quadpk.simulate.simulator import Simulator
 
@@ -38,7 +37,7 @@ def ship_emulators(run_file, run_folder):
 
 def ship_sightline():
     lens = quadpk.load_lens("HE0435")
-    simulator = Simulator(lens, Physics(fixed=LCDM_HALOS))
+    simulator = Simulator(lens, quadpk.SimulateSettings(fixed=LCDM_HALOS, far_halos="each").physics)
     halo_planes = {plane.z: plane for plane in realization(simulator, 0).planes}
     traced = simulator.run(range(1)).scene.planes
     halos, rays = [], []

@@ -190,7 +190,7 @@ def test_every_setting_of_a_simulation_changes_its_rows_or_is_refused(halo_model
     where_and_how_many = {"realizations", "effective_rows", "workers", "scheduler", "shard"}
     assert {*where_and_how_many, "halo_model"}.union(*changes) == set(SimulateSettings.model_fields)
     usual_physics, usual = drawn()
-    assert usual_physics.proposal == ("focused" if halo_model == "q_s" else "uniform")
+    assert usual_physics.proposal == ("lean" if halo_model == "q_s" else "uniform")
     for change in changes:
         try:
             physics, rows = drawn(**change)

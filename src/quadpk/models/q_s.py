@@ -63,7 +63,7 @@ def power_law_halos(law: ConcentrationLaw = "default", subhalos: Subhalos = "tid
         Q_S_BOX if subhalos == "tidal" else PAPER_BOX,
         partial(_halos, law, subhalos),
         nuisances={**subhalo_nuisances(subhalos), **({"zeta": (-0.3, -0.2)} if law == "paper" else {})},
-        proposals={kind: partial(_proposal, kind, subhalos) for kind in KINDS},
+        proposals={kind: partial(_proposal, kind, subhalos) for kind in KINDS[subhalos]},
         lcdm=LCDM_HALOS,
         labels={
             "delta_los": r"$\delta_\mathrm{LOS}$",

@@ -3,8 +3,8 @@
 The power spectra that the prior allows map to a thin sheet of the box. The focused proposal spends
 most rows on Gaussians strung along that sheet, and the rest on the whole box.
 
-The lean proposal suits a large sample, which rules out high power many times over. It spends few
-rows there or in the rest of the box, where they are also the slowest to simulate.
+The lean proposal spends few rows at high power, which a sample rules out many times over, or in the
+rest of the box. Those rows are also the slowest to simulate.
 
 The deep proposal suits a lens whose fluxes need halos. At low power hardly any row fits it, yet
 that is where it sets the lower limit, so half of the rows go there.
@@ -21,9 +21,11 @@ from .halo_model import LCDM_SIGMA_SUB, Subhalos
 from .proposal import Focus
 from .subhalo_amplitude import coupled_sigma_sub
 
-KINDS = ("focused", "lean", "deep")
-# A row of the wider box has ten times ΛCDM's subhalos on average, so fewer are drawn there.
-_SHEET_SHARES = {"tidal": (0.96, 0.985, 0.985), "gilman2022": (0.75, 0.92, 0.92)}
+# The share of rows on the sheet. The first kind is the default. The tidal box is wider, and its rows cost more.
+KINDS = {
+    "tidal": {"lean": 0.985, "focused": 0.96, "deep": 0.985},
+    "gilman2022": {"focused": 0.75, "lean": 0.92, "deep": 0.92},
+}
 _KERNELS = 96
 _LEAN_KEEPS_ONE_IN = 4  # of the spectra with over three times ΛCDM's power at 25/Mpc
 _DEEP_COPIES = (5, 2, 1)  # of those more than 0.5 dex below it, those within, and those above
@@ -55,6 +57,4 @@ def sheet(kind: str, subhalos: Subhalos, box: Bounds) -> Focus:
         )
     centres = np.clip(np.column_stack([mapped, sigma_sub]), *np.transpose(list(box.values())))
     widths = least + (abs(centres) if subhalos == "tidal" else centres) * shares
-    return Focus(
-        dict(zip(box, centres.T)), dict(zip(box, widths.T)), _SHEET_SHARES[subhalos][KINDS.index(kind)]
-    )
+    return Focus(dict(zip(box, centres.T)), dict(zip(box, widths.T)), KINDS[subhalos][kind])
