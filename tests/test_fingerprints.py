@@ -97,7 +97,7 @@ def test_every_field_of_the_physics():
             )
             pair = [replace(EMULATOR, physics=physics), replace(other_lens, physics=other)]
             assert pair[0].fingerprint != replace(EMULATOR, physics=other).fingerprint, path
-            if path[0] in ("seed", "proposal", "imported"):
+            if path[0] in ("seed", "proposal", "far_halos", "imported"):
                 check_combinable(pair)
             else:
                 with pytest.raises(QuadpkError, match=f"different `{path[0]}`"):
@@ -184,9 +184,9 @@ def test_every_setting_of_a_simulation_changes_its_rows_or_is_refused(halo_model
 
     changes = [{"theory": other} for _, other in variations(Theory()) if other.pivot == 1]
     changes += [{"theory": {"pivot": 0.5}}, {"fixed": {"gamma": 2.0}}, {"seed": 1}, {"preset": "paper"}]
-    changes += [{"proposal": name} for name in ("lean", "deep", "other")]
+    changes += [{"proposal": name} for name in ("focused", "deep", "other")]
     changes += [{"concentration_law": "paper"}, {"position_tolerance": "paper"}]
-    changes += [{"galaxy": "gilman2022"}, {"subhalos": "gilman2022"}]
+    changes += [{"galaxy": "gilman2022"}, {"subhalos": "gilman2022"}, {"far_halos": "each"}]
     where_and_how_many = {"realizations", "effective_rows", "workers", "scheduler", "shard"}
     assert {*where_and_how_many, "halo_model"}.union(*changes) == set(SimulateSettings.model_fields)
     usual_physics, usual = drawn()

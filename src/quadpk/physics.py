@@ -80,7 +80,7 @@ class Physics(Record):
         return halo_model_of(choice, self.theory or theory or Theory(), self.concentration_law, self.subhalos)
 
     def differences(self, other: "Physics") -> list[str]:
-        """The names of the settings in which they differ."""
+        """The names of the settings in which they differ, with the physical ones first."""
         names = {name for name, value in self if value != getattr(other, name)}
         if is_same_model(self.halo_model, other.halo_model):
             names -= {"halo_model"}
@@ -88,4 +88,4 @@ class Physics(Record):
             names -= {
                 "proposal"
             }  # format 1 recorded one for these models, which have always been drawn uniformly
-        return sorted(names)
+        return sorted(names, key=lambda name: (name in SAMPLING_CHOICES, name))

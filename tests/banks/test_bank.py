@@ -122,6 +122,7 @@ def test_a_later_format_is_refused(bank, monkeypatch):
         Bank.open(bank.folder)
 
 
+@pytest.mark.slow
 def test_verify_passes_a_good_bank_and_fails_a_wrong_one(tmp_path):
     bank = simulate(tmp_path, 50, fixed=LCDM)
     assert [audit.passed for audit in verify_banks(tmp_path)] == [True, True]

@@ -92,7 +92,7 @@ def test_a_tail_that_the_outlier_term_covers_needs_no_more_rows():
     assert list(map(len, flagged)) == [1, 1, 0]
 
 
-@pytest.mark.parametrize("name", ["jwst/J0924", "PG1115"])  # a ratio far in the tail, and errors on fluxes
+@pytest.mark.parametrize("name", ["jwst/J0248", "PG1115"])  # a ratio far in the tail, and errors on fluxes
 def test_the_outlier_likelihood_is_that_of_lcdms_rows_with_further_scatter(name, tmp_path):
     emulators = shipped_emulators([name])
     (bank,) = quadpk.simulate_banks(tmp_path, [name], SimulateSettings(realizations=2000, fixed=LCDM))
@@ -101,7 +101,7 @@ def test_the_outlier_likelihood_is_that_of_lcdms_rows_with_further_scatter(name,
     log_mu += np.random.default_rng(0).normal(0, 0.3, log_mu.shape)
     expected = np.log(np.exp(measurement.log_density(measurement.log_ratios(log_mu))).mean())
     assert SampledModel.of(emulators).log_outliers(JointLikelihood(emulators))[0] == pytest.approx(
-        expected, abs=0.5 if "J0924" in name else 0.08
+        expected, abs=0.3 if "J0248" in name else 0.08
     )
     assert np.log(outlier_likelihood(bank)) == pytest.approx(expected, abs=0.5)
 
@@ -122,6 +122,7 @@ def test_there_is_an_outlier_term_only_where_lcdm_was_simulated():
     ] * 3
 
 
+@pytest.mark.slow
 def test_the_emulators_error_on_a_percentile_is_the_spread_that_their_errors_cause():
     """One network alone is twice as far out as the mean of four, and the correction here is left without error."""
     (emulator,) = shipped_emulators(["B1422"])
@@ -145,6 +146,7 @@ def test_the_emulators_error_on_a_percentile_is_the_spread_that_their_errors_cau
     assert_allclose(list(stated.values())[1:4], spread[1:4], rtol=0.3, atol=0.002)
 
 
+@pytest.mark.slow
 def test_a_result_with_too_large_an_emulator_error_is_provisional():
     (emulator,) = shipped_emulators(["B1422"])
     process = emulator.fit.process

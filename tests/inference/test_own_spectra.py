@@ -64,6 +64,7 @@ def test_lcdm_scores_zero_and_others_average_over_the_nuisances(scorer):
     assert 0.003 < score.error < 0.1 < score.total
 
 
+@pytest.mark.slow
 def test_both_routes_agree_where_both_apply(scorer):
     direct = quadpk.score_directly(tilted, LENSES, SimulateSettings(realizations=5000))
     assert direct.error < 0.15

@@ -41,6 +41,7 @@ def test_a_tag_vouches_for_fluxes_that_look_misread(tmp_path):
     assert simulate_banks(tmp_path, [lens], SimulateSettings(realizations=2))[0].row_count == 2
 
 
+@pytest.mark.slow
 def test_every_real_lens_is_accepted_with_no_tag():
     for lens in [*load_lenses(), *load_lenses(sample="jwst")]:
         assert refuse_faulty(lens.model_copy(update={"tags": []})) is None

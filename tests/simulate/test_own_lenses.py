@@ -53,7 +53,7 @@ def test_narrowing_gives_the_likelihood_of_a_bank_drawn_so(galaxy):
         load_lens("PG1115").under(galaxy),
         {"gamma": [1.9, 2.0], "axis_ratio": {"mean": 0.8, "sd": 0.1}},
     )
-    narrowed = rows_for_training(lens, 8000, held, galaxy, **priors)[1]
+    narrowed = rows_for_training(lens, 24_000 if galaxy == "weighted" else 8000, held, galaxy, **priors)[1]
     drawn_so = changed(lens, macromodel=lens.fields().get("macromodel", {}) | {"slope": [1.9, 2.0]})
     if galaxy == "weighted":
         drawn_so = changed(
