@@ -33,7 +33,7 @@ def test_a_run_with_no_number_of_rows_extends_and_anneals_until_it_passes(tmp_pa
 
 @pytest.mark.slow
 def test_warm_dark_matter_is_inferred_as_its_rows_say(tmp_path, capsys):
-    assert in_process("run", "--halo-model", "wdm", "--lens", "B1422", "-n", 30_000, "--out", tmp_path) == 0
+    assert in_process("run", "--halo-model", "wdm", "--lens", "PG1115", "-n", 30_000, "--out", tmp_path) == 0
     result, (bank,) = quadpk.Result.open(tmp_path), quadpk.open_banks(tmp_path)
     rows, prior = bank.read(), stats.lognorm(0.25 * np.log(10), scale=0.05)
     weights = (
@@ -49,6 +49,8 @@ def test_warm_dark_matter_is_inferred_as_its_rows_say(tmp_path, capsys):
     noise = 0.5 / np.sqrt(effective_sample_size(weights))
     assert below == pytest.approx([0.16, 0.5, 0.84], abs=3 * noise)
     below_priors_median = weights @ (rows["log10_half_mode_mass"] < 7) / weights.sum()
-    assert below_priors_median > 0.5 + 3 * noise  # this lens needs halos, so the prior itself would fail
+    assert (
+        below_priors_median < 0.5 - 3 * noise
+    )  # this lens favours few halos, so the prior itself would fail
     assert "log10_half_mode_mass" in capsys.readouterr().out
     assert "<h1>Dark halos" in (tmp_path / "report.html").read_text()

@@ -19,6 +19,7 @@ from quadpk.inference.posterior.integral import Integral
 from quadpk.inference.q_s_route import MIDDLE
 from quadpk.inference.sampled_model import SampledModel
 from quadpk.lenses.catalogue import DATA
+from quadpk.theory.terms import TERM_CENTRES
 
 QUICK = ["PG1115", "WGD2038", "PSJ1606"]
 
@@ -167,8 +168,13 @@ def test_calibration_passes_the_shipped_emulators_and_fails_wrong_ones(tmp_path)
 
 @pytest.mark.slow
 def test_a_forecast_narrows_on_its_truth():
-    truth = {"n_s": 1.2}
-    study = quadpk.forecast(lenses=QUICK, truth=truth, lens_counts=(25, 100), precisions=(0.3, 0.02))
+    truth, known = (
+        {"n_s": 1.2},
+        InferSettings(priors=TERM_CENTRES | {"sigma_sub_quantile": 0.5}),
+    )  # else a floor
+    study = quadpk.forecast(
+        lenses=QUICK, settings=known, truth=truth, lens_counts=(25, 100), precisions=(0.3, 0.02)
+    )
     (rough, _), (few, many) = np.reshape([row["chain"]["half_width"] for row in study["rows"]], (2, 2))
     assert_allclose(few / many, 2, rtol=0.3)
     assert rough > 1.2 * few

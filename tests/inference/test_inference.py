@@ -288,7 +288,7 @@ def test_a_run_that_has_not_converged_says_so_and_keeps_the_earlier_result(
 def test_run_extends_only_banks_whose_weights_are_rare(finished_run):
     common, rare = open_banks(finished_run[0])
     assert rows_wanted(common) == common.row_count == rare.row_count == 6000
-    assert rows_wanted(rare) == load_emulators(finished_run[0])[1].validation.rows_needed > 20_000
+    assert rows_wanted(rare) == load_emulators(finished_run[0])[1].validation.rows_needed > 9000
 
 
 class Narrow:

@@ -330,7 +330,7 @@ def test_functions_get_the_checks_that_tables_get(camb_power, scorer):
 
 
 def steep(k):
-    return np.exp(-0.2 * np.log(np.maximum(k, 1)) ** 2)
+    return np.exp(0.3 * np.log(np.maximum(k, 1)) ** 2)
 
 
 @pytest.mark.slow
@@ -349,7 +349,7 @@ def test_every_interface_says_when_q_s_is_held_at_the_edge(scorer, caplog):
 
     params = {"n_s_small_scale": 0.9645, "a_run": {"prior": [-1, 1]}, "b_run": 0, "quadpk_held_at_edge": None}
     model = get_model({"likelihood": {"quadpk.cobaya.FluxRatios": {"lenses": "PG1115"}}, "params": params})
-    assert [model.loglike([a_run])[1][0] for a_run in (-0.1, -0.2)] == [0, 1]
+    assert [model.loglike([a_run])[1][0] for a_run in (0.1, 0.3)] == [0, 1]
 
 
 def test_beside_a_theory_code_its_own_tilt_still_reaches_it():

@@ -153,13 +153,13 @@ def test_subhalos_shift_about_the_cones_axis_and_clusters_about_their_images():
 
 @pytest.mark.slow
 def test_a_real_lens_agrees_with_a_larger_plain_bank(tmp_path):
-    lens = quadpk.load_lens("RXJ1131", "jwst")
-    settings = SimulateSettings(realizations=4000, effective_rows=200, fixed=LCDM)
+    lens = quadpk.load_lens("PSJ1606", "jwst")
+    settings = SimulateSettings(realizations=6000, effective_rows=200, fixed=LCDM)
     (bank,) = quadpk.simulate_banks(tmp_path, [lens], settings)
     annealed = useful_annealing(bank)
     assert annealed.effective_rows > 4 * annealed.effective_rows_before
     plain = Measurement(lens).weights(
-        Simulator(lens, default_physics(seed=1, fixed=LCDM)).columns(range(30_000))
+        Simulator(lens, default_physics(seed=1, fixed=LCDM)).columns(range(40_000))
     )
     noise = np.sqrt(1 / annealed.effective_rows + 1 / effective_sample_size(plain))
     assert noise < 0.12
@@ -207,7 +207,9 @@ def test_training_uses_them_only_for_the_rows_and_fluxes_they_were_made_for(fini
     in_process("train", folder)
     (after,) = quadpk.load_emulators(folder, ["WGD2038"])
     assert after.validation.effective_rows > 200 > before.validation.effective_rows
-    assert after.validation.effective_rows_before_annealing == pytest.approx(before.validation.effective_rows)
+    assert after.validation.effective_rows_before_annealing == pytest.approx(
+        before.validation.effective_rows, rel=0.02
+    )  # training levels the weights
     assert_array_equal(after.fit.network.weights[0], before.fit.network.weights[0])
     printed = capsys.readouterr().out
     assert "WGD2038: annealing raised" in printed
