@@ -18,7 +18,7 @@ from quadpk.emulator.likelihood import Emulator, over_rows
 from quadpk.emulator.outliers import odds_if_outliers
 from quadpk.emulator.validation import Validation
 from quadpk.errors import QuadpkError
-from quadpk.lenses.measurement import Measurement, effective_sample_size
+from quadpk.lenses.measurement import Measurement
 from quadpk.lenses.misreadings import misreading
 from quadpk.lenses.weights import evenly_weighted
 from quadpk.settings import TrainSettings
@@ -56,7 +56,9 @@ def fit_emulator(
             f"{bank.folder}: holds only rows near the measured ratios, and a neural density of those would be "
             "wrong. Train it with `--emulator gp` or `--emulator kde`."
         )
-    rows, drawn, effective_rows_before, annealed, weight_checks = load_rows(bank, settings, columns)
+    rows, drawn, effective_rows, effective_rows_before, annealed, weight_checks = load_rows(
+        bank, settings, columns
+    )
     measurement = Measurement(bank.lens)
     if (solved := (rows.solved & (rows.shares > 0)).sum()) < MIN_SOLVED_ROWS:
         raise QuadpkError(
@@ -66,7 +68,7 @@ def fit_emulator(
     counts = Validation(
         rows=drawn,
         solved_fraction=rows.solved.mean(),
-        effective_rows=effective_sample_size(rows.weights),
+        effective_rows=effective_rows,
         effective_rows_before_narrowing=effective_rows_before,
         effective_rows_before_annealing=annealed.effective_rows_before if annealed else None,
         annealing_passes=annealed.passes if annealed else 0,

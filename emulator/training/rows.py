@@ -34,6 +34,7 @@ class Rows(NamedTuple):
 class Loaded(NamedTuple):
     rows: Rows
     drawn: int  # realizations, with those that narrowing or another program's tolerance left out
+    effective_rows: float  # before levelling, as `run` and annealing count them
     effective_rows_before: float | None  # narrowing
     annealed: Annealed | None
     weight_checks: dict[str, Any]  # empty if the galaxies have no weights
@@ -63,6 +64,7 @@ def load_rows(bank: Bank, settings: TrainSettings, columns: Columns | None = Non
         parts.append(_narrowed(bank, settings, shard, rows, rng) if narrowing else rows)
     weights, origin = np.concatenate(all_weights), bank.physics.imported
     rows, weight_checks = Rows(*map(np.concatenate, zip(*parts))), {}
+    effective_rows = effective_sample_size(rows.weights)
     if LOG_WEIGHT in shard and rows.shares.any():
         with np.errstate(divide="ignore"):
             rows = _scaled(rows, np.exp(-log_mean_weights(rows.unit, np.log(rows.shares))))
@@ -70,6 +72,7 @@ def load_rows(bank: Bank, settings: TrainSettings, columns: Columns | None = Non
     return Loaded(
         rows,
         origin.tried if origin and origin.tried else len(weights),
+        effective_rows,
         effective_sample_size(weights) if narrowing else None,
         annealed,
         weight_checks,

@@ -20,8 +20,6 @@ from .errors import QuadpkError
 from .result import Result
 from .settings import MOST_AUTOMATIC_REALIZATIONS, RunSettings
 
-_LEVELLING_MARGIN = 1.05  # training levels the galaxies' weights, which moves the effective rows a little
-
 
 def run(out: str | Path, settings: RunSettings | None = None, *, progress: bool = False) -> Result:
     """Simulate, train, infer and report, into `out`. A stage whose inputs have not changed is not redone."""
@@ -55,7 +53,7 @@ def run(out: str | Path, settings: RunSettings | None = None, *, progress: bool 
 def _annealing_target(settings: RunSettings, bank: Bank) -> int | None:
     is_automatic = settings.simulate.realizations is None and settings.train.takes_annealing
     return settings.simulate.effective_rows or (
-        math.ceil(_LEVELLING_MARGIN * effective_rows_wanted(odds_if_outliers(bank))) if is_automatic else None
+        math.ceil(effective_rows_wanted(odds_if_outliers(bank))) if is_automatic else None
     )
 
 

@@ -207,9 +207,7 @@ def test_training_uses_them_only_for_the_rows_and_fluxes_they_were_made_for(fini
     in_process("train", folder)
     (after,) = quadpk.load_emulators(folder, ["WGD2038"])
     assert after.validation.effective_rows > 200 > before.validation.effective_rows
-    assert after.validation.effective_rows_before_annealing == pytest.approx(
-        before.validation.effective_rows, rel=0.02
-    )  # training levels the weights
+    assert after.validation.effective_rows_before_annealing == pytest.approx(before.validation.effective_rows)
     assert_array_equal(after.fit.network.weights[0], before.fit.network.weights[0])
     printed = capsys.readouterr().out
     assert "WGD2038: annealing raised" in printed
