@@ -34,7 +34,6 @@ POPULATIONS = {
 }
 FIRST_ROW = 1000  # the kernel's tolerances were chosen on earlier rows
 SCATTER_ROWS = 48
-MOST_PAIRS = 2e10  # rows that need more of the reference are counted as "too dense"
 CACHE = Path("out/reference.jsonl")
 
 
@@ -52,7 +51,7 @@ def halo_scatter(lens, fixed):
     return (np.diff(np.nanpercentile(with_halos - without, [16, 84], axis=0), axis=0)[0] / 2).tolist()
 
 
-def compare(lens, population, index, cache):
+def compare(lens, population, index, cache, most_pairs):
     draw, _, against_scatter = POPULATIONS[population]
     fixed = draw(np.random.default_rng([zlib.crc32(f"{lens.name} {population}".encode()), index]))
     drawn = realization(Simulator(lens, physics(seed=zlib.crc32(population.encode()), fixed=fixed)), index)
@@ -61,7 +60,7 @@ def compare(lens, population, index, cache):
         cache[key] = {"solved": brute_force_solves(drawn), "mu": [np.nan] * 4, "scatter": [0.0] * 3}
         if drawn.solved:
             with suppress(TooMuchWorkError):
-                cache[key]["mu"] = brute_force_magnifications(drawn, MOST_PAIRS).tolist()
+                cache[key]["mu"] = brute_force_magnifications(drawn, most_pairs).tolist()
                 cache[key]["scatter"] = halo_scatter(lens, fixed) if against_scatter else [0.0] * 3
         with CACHE.open("a") as file:
             file.write(json.dumps([key, cache[key]]) + "\n")
@@ -98,6 +97,9 @@ def main():
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the number of rows")
     parser.add_argument("--populations", nargs="+", default=list(POPULATIONS), choices=POPULATIONS)
     parser.add_argument("--workers", type=int, default=2)
+    parser.add_argument(
+        "--most-pairs", type=float, default=2e10, help="of a halo and a ray; more are 'too dense'"
+    )
     options = parser.parse_args()
     CACHE.parent.mkdir(exist_ok=True)
     CACHE.touch()
@@ -108,7 +110,7 @@ def main():
     for population in options.populations:
         _, rows, against_scatter = POPULATIONS[population]
         cases = [
-            (lens, population, FIRST_ROW + i, cache)
+            (lens, population, FIRST_ROW + i, cache, options.most_pairs)
             for lens in lenses
             for i in range(max(round(rows * options.scale), 1))
         ]

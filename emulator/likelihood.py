@@ -26,6 +26,8 @@ from .kinds import gp, kde
 from .validation import Validation
 
 _ROUNDING = 1e-5  # of the box's width, for values on its edge in float32
+# In ln L. The correction is fitted to rows that the density has learnt, so its own amplitude hides their noise.
+_LEAST_AMPLITUDE = 0.5
 _whitening = jax.jit(gp.whitening)
 
 
@@ -155,7 +157,11 @@ class Emulator:
 
     @cached_property
     def fit_and_whitening(self) -> tuple[Fit, np.ndarray | None]:
-        return self.fit, None if self.fit.process is None else np.asarray(_whitening(self.fit.process))
+        """For errors alone."""
+        if (process := self.fit.process) is None:
+            return self.fit, None
+        process = process._replace(variance=np.maximum(process.variance, np.float32(_LEAST_AMPLITUDE**2)))
+        return self.fit._replace(process=process), np.asarray(_whitening(process))
 
     def log_likelihood(self, values: Mapping[str, Array] | Array) -> Array:
         """Broadcasts over `values`, and can be differentiated in JAX."""

@@ -123,10 +123,11 @@ def test_there_is_an_outlier_term_only_where_lcdm_was_simulated():
 
 
 @pytest.mark.slow
-def test_the_emulators_error_on_a_percentile_is_the_spread_that_their_errors_cause():
+def test_the_emulators_error_on_a_percentile_is_the_spread_that_their_errors_cause(monkeypatch):
     """One network alone is twice as far out as the mean of four, and the correction here is left without error."""
     (emulator,) = shipped_emulators(["B1422"])
     network, process = emulator.fit.network, emulator.fit.process
+    monkeypatch.setattr("quadpk.emulator.likelihood._LEAST_AMPLITUDE", 0.0)
     emulator = replace(
         emulator, fit=emulator.fit._replace(process=process._replace(variance=1e-6 * process.variance))
     )
