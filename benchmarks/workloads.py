@@ -21,8 +21,8 @@ SPECTRA = {
 
 
 def milliseconds(lens, rows, **settings):
-    chosen = quadpk.SimulateSettings(**settings)
-    simulator = Simulator(lens, chosen.physics, chosen.halos if "halo_model" in settings else None)
+    physics = quadpk.SimulateSettings(**settings).physics
+    simulator = Simulator(lens, physics, physics.halos(settings.get("halo_model")))
     simulator.columns(range(rows, rows + 1))
     start = time.thread_time()
     simulator.columns(range(rows))
