@@ -246,7 +246,7 @@ def _pass_galaxies(
     for tile in range(tiles):
         offset_x, offset_y = _position(work, tile)
         x, y = double(offset_x), double(offset_y)
-        all_x, all_y = nonlinear_kick(x + near.dx, y + near.dy, plane, draw, model, terms, offset_x)
+        all_x, all_y = nonlinear_kick(x + near.dx, y + near.dy, plane, draw, model, terms, single(0))
         kick_x = all_x - near.kick_x - near.xx * x - near.xy * y
         kick_y = all_y - near.kick_y - near.xy * x - near.yy * y
         _add_kick(work, tile, single(kick_x), single(kick_y))

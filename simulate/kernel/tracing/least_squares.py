@@ -53,10 +53,10 @@ def _differences(fit: Record, bundle: np.ndarray, draw: Record, model: np.ndarra
     shape, terms = galaxy_shape(model), series_length(model)
 
     shear_x, shear_y = shear_kick(draw, x, y, double(model[GAMMA1]), double(model[GAMMA2]))
-    kick_x, kick_y = galaxy_kick(dx - c, dy - d, theta_e + b, shape, draw, terms, x)
+    kick_x, kick_y = galaxy_kick(dx - c, dy - d, theta_e + b, shape, draw, terms, double(0))
     first_x, first_y = _moved_source(fit, kick_x + shear_x, kick_y + shear_y)
     shape, (shear_x, shear_y) = nudged(draw, model, shape, x, y, (a, b, c, d))
-    kick_x, kick_y = galaxy_kick(dx, dy, double(theta_e), shape, draw, terms, x)
+    kick_x, kick_y = galaxy_kick(dx, dy, double(theta_e), shape, draw, terms, double(0))
     if draw.multipole_terms:
         change = draw.multipole_series[CHANGE_ACROSS]
         wave_x, wave_y = multipole_kick(dx, dy, double(theta_e), change, draw.multipole_terms)

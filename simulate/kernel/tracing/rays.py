@@ -132,7 +132,9 @@ def _galaxy_sums(
 ) -> tuple[Lanes, Lanes, Lanes, Lanes, Lanes]:
     """Kick and Hessian of a plane's galaxies and shear."""
     near_x, near_y = x + DIFFERENCE_STEP * load(UNIT, WIDTH), y + DIFFERENCE_STEP * load(UNIT, 2 * WIDTH)
-    near_x, near_y = nonlinear_kick(near_x, near_y, plane, draw, macromodel, series_length(macromodel), x)
+    near_x, near_y = nonlinear_kick(
+        near_x, near_y, plane, draw, macromodel, series_length(macromodel), double(0)
+    )
     kick_x, kick_y = first_of_quad(near_x), first_of_quad(near_y)
     slope_x, slope_y = (near_x - kick_x) * (1 / DIFFERENCE_STEP), (near_y - kick_y) * (1 / DIFFERENCE_STEP)
     xx, xy, yy = second_of_quad(slope_x), third_of_quad(slope_x), third_of_quad(slope_y)
