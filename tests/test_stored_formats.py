@@ -96,7 +96,8 @@ def test_banks_of_other_halo_models_can_be_extended(tmp_path, folder, model):
         (".", "neural", 4.552553, 0.066319),
     ],
 )
-def test_emulators(tmp_path, folder, kind, expected, error):
+def test_emulators(tmp_path, monkeypatch, folder, kind, expected, error):
+    monkeypatch.setattr("quadpk.emulator.likelihood._LEAST_AMPLITUDE", 0.0)  # as that release stated errors
     (emulator,) = load_emulators(VERSION_1 / folder)
     assert (emulator.kind, emulator.simulator_version, emulator.has_density) == (kind, 1, True)
     assert emulator.log_likelihood(LCDM) == pytest.approx(expected, abs=1e-3)

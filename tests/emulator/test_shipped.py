@@ -96,6 +96,27 @@ def test_they_agree_with_the_direct_routes_brute_force():
         assert ours.sum() == pytest.approx(direct.sum(), abs=0.5 + 2.5 * variances.sum() ** 0.5)
 
 
+def test_their_stated_errors_are_as_large_as_brute_force_finds():
+    """Of ln L at 0.04 times ΛCDM's power, less that in ΛCDM. Each point had 8,000 to 60,000 new rows."""
+    points = np.array([[0.129, -0.6512, 0.6084, 0.1664, 0.0035], [1.0, 0.8242, 1.2704, 0.0, 0.05]])
+    with_noise = {
+        "HE0435": (0.305, 0.028),
+        "PG1115": (0.41, 0.025),
+        "RXJ0911": (0.053, 0.023),
+        "RXJ1131": (0.227, 0.033),
+        "WFI2026": (0.298, 0.034),
+        "WFI2033": (0.164, 0.034),
+        "WGD2038": (-0.001, 0.039),
+    }
+    joint, (truth, noise) = (
+        quadpk.JointLikelihood(shipped_emulators(with_noise)),
+        np.transpose([*with_noise.values()]),
+    )
+    errors = np.subtract(*joint.at_points(points)) - truth
+    stated = joint.sum_errors(points, np.ones((1, 1, len(truth))) * [[1], [-1]])
+    assert np.sqrt(np.mean(stated**2) / np.mean(errors**2 - noise**2)) == pytest.approx(1, abs=0.35)
+
+
 def test_the_paper_preset_keeps_its_result():
     emulators = shipped_emulators(preset="paper")
     found = Integral.over_prior(SampledModel.of(emulators), quadpk.JointLikelihood(emulators)).reported()
