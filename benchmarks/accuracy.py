@@ -55,7 +55,9 @@ def compare(lens, population, index, cache, most_pairs):
     draw, _, against_scatter = POPULATIONS[population]
     fixed = draw(np.random.default_rng([zlib.crc32(f"{lens.name} {population}".encode()), index]))
     drawn = realization(Simulator(lens, physics(seed=zlib.crc32(population.encode()), fixed=fixed)), index)
-    key = fingerprint([lens.name, population, index, int(drawn.result["halo_count"]), drawn.solved])
+    key = fingerprint(
+        [lens.name, population, index, int(drawn.result["halo_count"]), drawn.solved, most_pairs]
+    )
     if key not in cache:
         cache[key] = {"solved": brute_force_solves(drawn), "mu": [np.nan] * 4, "scatter": [0.0] * 3}
         if drawn.solved:
